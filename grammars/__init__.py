@@ -1,0 +1,1 @@
+"""The grammar and the schema of an answer, installed as `stepeval_local.grammars`."""

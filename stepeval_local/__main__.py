@@ -1,0 +1,3 @@
+from stepeval_local.cli import main
+
+main()

@@ -1,0 +1,10 @@
+"""Defaults and choices that the command line shows before anything heavy is imported."""
+
+MODEL = "rahmanidashti/StepEval"
+MODEL_VARIABLE = "STEPEVAL_MODEL"
+QUANTS = ("q4_k_m", "q8_0", "bf16")
+QUANT = "q4_k_m"
+DEVICES = ("auto", "cpu", "metal", "cuda")
+# The card says 2,048, then a retry with more. In greedy decoding, a retry is just going on.
+MAX_TOKENS = 4096
+TRIAL_OPTIONS = "--model HuggingFaceTB/SmolLM2-360M-Instruct --prompt generic"

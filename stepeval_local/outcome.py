@@ -1,0 +1,62 @@
+"""From how an answer ended to a verdict or an error. An error is never a verdict."""
+
+from dataclasses import dataclass, replace
+
+from stepeval_local.engine.memory import Plan
+from stepeval_local.engine.request import Completion, Ending
+from stepeval_local.files import GIB
+from stepeval_local.protocol.answer import InvalidAnswer, assess
+from stepeval_local.protocol.case import AnyCase, Case
+from stepeval_local.result import CaseError, ErrorKind, JudgeInfo, Result, Usage, verdict_of
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    judge: JudgeInfo
+    context_length: int
+    plan: Plan
+
+    def of(self, case: Case, prompt_tokens: int, done: Completion) -> Result:
+        usage = Usage(prompt_tokens, done.tokens, len(done.vetoed))
+        result = replace(Result.about(case, self.judge), usage=usage)
+        if done.ending in (Ending.FINISHED, Ending.STOPPED_EARLY):
+            try:
+                answer = assess(done.text, done.vetoed, case)
+            except InvalidAnswer as invalid:
+                kind: ErrorKind = "invalid_answer"
+                message = str(invalid)
+            else:
+                failures = answer.critical_failures
+                return replace(
+                    result,
+                    verdict=verdict_of(failures),
+                    reasoning=answer.reasoning,
+                    critical_failures=failures,
+                )
+        else:
+            kind, message = self._why_unfinished(done, prompt_tokens)
+        raw = done.text.decode(errors="replace") or None
+        return replace(result, error=CaseError(kind, message, raw))
+
+    def error(self, case: AnyCase, kind: ErrorKind, message: str) -> Result:
+        return replace(Result.about(case, self.judge), error=CaseError(kind, message))
+
+    def _why_unfinished(self, done: Completion, prompt_tokens: int) -> tuple[ErrorKind, str]:
+        prompt = f"The prompt has {prompt_tokens:,} tokens"
+        match done.ending:
+            case Ending.TOKEN_LIMIT:
+                return "truncated", (
+                    f"The answer was still going after {done.tokens:,} tokens. "
+                    "Run again with a higher --max-tokens."
+                )
+            case Ending.CONTEXT_FULL:
+                return "too_long", (
+                    f"{prompt}, which leaves no room for a whole answer in the model's context "
+                    f"of {self.context_length:,}."
+                )
+            case Ending.OUT_OF_MEMORY:
+                return "runtime", (
+                    f"{prompt}, and {self.plan.budget / GIB:.2f} GiB of memory holds only "
+                    f"{self.plan.max_cells:,} of prompt and answer. Run again with more --memory."
+                )
+        return "runtime", f"The model could not run: {done.detail}."

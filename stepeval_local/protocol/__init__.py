@@ -1,0 +1,1 @@
+"""What StepEval is asked and what counts as an answer. Nothing here calls llama.cpp."""

@@ -1,0 +1,128 @@
+"""A case, and what makes one fit to judge."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+MAX_CHARACTERS = 1_000_000
+MAX_STEPS = 9_999
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """A goal, a reference procedure that reaches it, and the candidate procedure to judge."""
+
+    goal: str
+    reference_steps: Sequence[str]
+    candidate_steps: Sequence[str]
+    id: Any = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class BadCase:
+    """A row that cannot be judged, with whatever could be read. It becomes an error record."""
+
+    problem: str
+    goal: str | None = None
+    reference_steps: Sequence[str] | None = None
+    candidate_steps: Sequence[str] | None = None
+    id: Any = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+
+class HasProcedures(Protocol):
+    """A case, or the result that repeats it."""
+
+    @property
+    def goal(self) -> str | None: ...
+    @property
+    def reference_steps(self) -> Sequence[str] | None: ...
+    @property
+    def candidate_steps(self) -> Sequence[str] | None: ...
+
+
+AnyCase = Case | BadCase
+GoalKey = tuple[str | None, tuple[str, ...] | None]
+CaseKey = tuple[str | None, tuple[str, ...] | None, tuple[str, ...] | None]
+
+
+def checked(case: AnyCase) -> AnyCase:
+    """The case itself, or a BadCase that says why it cannot be judged."""
+    if isinstance(case, BadCase):
+        return case
+    problem = (
+        _text_problem("goal", case.goal)
+        or _steps_problem("reference", case.reference_steps)
+        or _steps_problem("candidate", case.candidate_steps, may_be_empty=True)
+    )
+    if not problem:
+        return case
+    return BadCase(
+        problem,
+        case.goal if isinstance(case.goal, str) else None,
+        case.reference_steps if _is_steps(case.reference_steps) else None,
+        case.candidate_steps if _is_steps(case.candidate_steps) else None,
+        case.id,
+        case.metadata,
+    )
+
+
+def goal_key(case: HasProcedures) -> GoalKey:
+    """Equal for the candidates that answer one goal."""
+    return case.goal, _frozen(case.reference_steps)
+
+
+def case_key(case: HasProcedures) -> CaseKey:
+    """Equal for cases that would get the same prompt."""
+    return *goal_key(case), _frozen(case.candidate_steps)
+
+
+def by_goal(cases: Sequence[AnyCase]) -> list[tuple[int, AnyCase]]:
+    """Cases with their indexes, each goal's together so that its tokens are computed once."""
+    groups: dict[GoalKey, list[tuple[int, AnyCase]]] = {}
+    for index, case in enumerate(cases):
+        groups.setdefault(goal_key(case), []).append((index, case))
+    return [pair for group in groups.values() for pair in group]
+
+
+def size_problem(case: Case) -> str | None:
+    """Why a case is too large to be worth tokenizing, if it is."""
+    steps = max(len(case.reference_steps), len(case.candidate_steps))
+    if steps > MAX_STEPS:
+        return f"A procedure has {steps:,} steps, and the limit is {MAX_STEPS:,}."
+    size = sum(map(len, (case.goal, *case.reference_steps, *case.candidate_steps)))
+    if size > MAX_CHARACTERS:
+        return f"The case has {size:,} characters, and the limit is {MAX_CHARACTERS:,}."
+    return None
+
+
+def _frozen(steps: Sequence[str] | None) -> tuple[str, ...] | None:
+    return None if steps is None else tuple(steps)
+
+
+def _is_steps(value: object) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(step, str) for step in value)
+
+
+def _steps_problem(name: str, steps: Sequence[str], may_be_empty: bool = False) -> str | None:
+    if steps is None:
+        return f"The {name} is missing."
+    if not _is_steps(steps):
+        return f"The {name} must be a list of strings, one for each step."
+    return None if may_be_empty and not steps else _text_problem(name, "".join(steps))
+
+
+def _text_problem(name: str, text: object) -> str | None:
+    if text is None:
+        return f"The {name} is missing."
+    if not isinstance(text, str):
+        return f"The {name} must be text."
+    if not text.strip():
+        return f"The {name} is empty."
+    if not text.isascii() and _SURROGATE.search(text):
+        return f"The {name} holds a lone surrogate or bytes that are not UTF-8."
+    return None

@@ -1,0 +1,62 @@
+"""A checkpoint's chat template, rendered as `transformers` renders it, in a sandbox."""
+
+import json
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, ClassVar, NoReturn
+
+from jinja2 import TemplateError, nodes
+from jinja2.ext import Extension
+from jinja2.parser import Parser
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+_PROBE = "a message to find again"
+
+
+class ChatTemplate:
+    def __init__(self, source: str, special_tokens: Mapping[str, str]) -> None:
+        """Raise ValueError for a template that cannot hold a user's message."""
+        environment = ImmutableSandboxedEnvironment(
+            trim_blocks=True,
+            lstrip_blocks=True,
+            extensions=[_GenerationTag, "jinja2.ext.loopcontrols"],
+        )
+        environment.filters["tojson"] = _to_json
+        helpers = {"raise_exception": _raise, "strftime_now": datetime.now().strftime}
+        try:
+            self._template = environment.from_string(source, {**helpers, **special_tokens})
+        except (TemplateError, RecursionError) as error:
+            raise ValueError(f"its chat template does not parse ({error})") from error
+        if _PROBE not in self.render(_PROBE):
+            raise ValueError("its chat template leaves the user's message out")
+
+    def render(self, message: str) -> str:
+        """One user turn and the start of the answer, with thinking off."""
+        try:
+            return self._template.render(
+                messages=[{"role": "user", "content": message}],
+                tools=None,
+                documents=None,
+                add_generation_prompt=True,
+                enable_thinking=False,
+            )
+        except Exception as error:  # A template is a program, and can raise anything.
+            raise ValueError(f"its chat template failed ({error})") from error
+
+
+class _GenerationTag(Extension):
+    """`{% generation %}` marks the text that TRL trains on. It adds nothing to a prompt."""
+
+    tags: ClassVar[set[str]] = {"generation"}  # type: ignore[misc]
+
+    def parse(self, parser: Parser) -> list[nodes.Node]:
+        next(parser.stream)
+        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+
+def _to_json(value: object, **layout: Any) -> str:
+    return json.dumps(value, **{"ensure_ascii": False, **layout})
+
+
+def _raise(message: str) -> NoReturn:
+    raise TemplateError(message)

@@ -1,0 +1,73 @@
+"""The evaluation prompt: `prompt.md` and how a case fills it."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import resources
+from os import PathLike
+from pathlib import Path
+from string import Formatter
+
+from stepeval_local.errors import InputError
+from stepeval_local.protocol.case import Case
+
+PLACEHOLDERS = ("goal", "reference_steps", "steps")
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A template with the three placeholders and nothing else that `str.format` would act on."""
+
+    text: str
+
+    def __post_init__(self) -> None:
+        """Raise ValueError for a template that is not one."""
+        found = set()
+        for _, name, spec, conversion in Formatter().parse(self.text):
+            if name is None:
+                continue
+            if name not in PLACEHOLDERS or spec or conversion:
+                whole = (
+                    name + (f"!{conversion}" if conversion else "") + ((spec and f":{spec}") or "")
+                )
+                raise ValueError(
+                    f"it has the unknown placeholder {{{whole[:60]}}}. Only {{goal}}, "
+                    "{reference_steps} and {steps} are filled; write other braces as {{ and }}"
+                )
+            found.add(name)
+        if missing := [f"{{{name}}}" for name in PLACEHOLDERS if name not in found]:
+            raise ValueError(f"it lacks the placeholder {' and '.join(missing)}")
+
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.text.encode()).hexdigest()
+
+    def fill(self, case: Case) -> str:
+        return self.text.format(
+            goal=case.goal,
+            reference_steps=numbered(case.reference_steps),
+            steps=numbered(case.candidate_steps),
+        )
+
+
+def numbered(steps: Sequence[str]) -> str:
+    return "\n".join(f"{number}. {step}" for number, step in enumerate(steps, 1))
+
+
+def load_prompt(choice: str | PathLike[str] | None) -> Prompt | None:
+    """The prompt that `--prompt` names: a file, or `generic`."""
+    if choice is None:
+        return None
+    if choice == "generic":
+        return Prompt((resources.files(__package__) / "generic.md").read_text(encoding="utf-8"))
+    try:
+        return Prompt(Path(choice).read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot use the prompt {choice}: {error}.") from error
+
+
+def no_prompt_error(model: str) -> InputError:
+    return InputError(
+        f"{model} has no evaluation prompt (prompt.md). Pass --prompt FILE with the prompt that "
+        "it was trained on, or --prompt generic if it was trained on none."
+    )
