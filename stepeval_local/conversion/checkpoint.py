@@ -1,0 +1,168 @@
+"""A checkpoint folder, read as untrusted data and checked before anything is written."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from stepeval_local.conversion.architecture import Architecture
+from stepeval_local.conversion.tokenizer import Tokenizer
+from stepeval_local.conversion.weights import Weight, find_weights
+from stepeval_local.errors import CheckpointError
+from stepeval_local.protocol.chat import ChatTemplate
+from stepeval_local.protocol.prompt import Prompt
+
+_INDEX = "model.safetensors.index.json"
+_SINGLE_SHARD = "model.safetensors"
+# All that conversion reads besides the weights.
+SMALL_FILES = (
+    "adapter_config.json",
+    "chat_template.jinja",
+    "config.json",
+    "generation_config.json",
+    "prompt.md",
+    "special_tokens_map.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    _INDEX,
+)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """All but the weights, so that a download can be refused before it gets long."""
+
+    folder: Path
+    name: str
+    revision: str | None
+    architecture: Architecture
+    tokenizer: Tokenizer
+    chat_template: str
+    special_tokens: dict[str, str]
+    begin_token: int
+    end_tokens: list[int]
+    shards: list[str]
+
+    def weights(self) -> list[Weight]:
+        with _refusing(self.name):
+            return find_weights((self.folder / shard for shard in self.shards), self.architecture)
+
+    def prompt(self) -> Prompt | None:
+        path = self.folder / "prompt.md"
+        try:
+            return Prompt(path.read_text(encoding="utf-8")) if path.exists() else None
+        except ValueError as error:
+            raise CheckpointError(f"Cannot use the prompt.md of {self.name}: {error}.") from error
+
+
+def open_checkpoint(folder: Path, name: str, revision: str | None = None) -> Checkpoint:
+    with _refusing(name):
+        if (folder / "adapter_config.json").exists():
+            raise CheckpointError(
+                "it is a LoRA adapter. Merge it into its base model (merge_and_unload in peft) "
+                "and convert the result"
+            )
+        config = _read_json(folder / "config.json")
+        architecture = Architecture.from_config(config)
+        settings = _read_json(folder / "tokenizer_config.json", optional=True)
+        tokenizer = Tokenizer.from_json(
+            _read_json(folder / "tokenizer.json"), settings, architecture.vocabulary
+        )
+        special_tokens = _special_tokens(folder, settings)
+        chat_template = _chat_template(folder, settings)
+        ChatTemplate(chat_template, special_tokens)
+        generation = _read_json(folder / "generation_config.json", optional=True)
+        ends = _token_ids("eos", tokenizer, special_tokens, generation, config)
+        if not ends:
+            raise CheckpointError("it names no end token (eos_token_id)")
+        begins = _token_ids("bos", tokenizer, special_tokens, generation, config)
+        return Checkpoint(
+            folder=folder,
+            name=name,
+            revision=revision,
+            architecture=architecture,
+            tokenizer=tokenizer,
+            chat_template=chat_template,
+            special_tokens=special_tokens,
+            begin_token=(begins or ends)[0],
+            end_tokens=ends,
+            shards=_shards(folder),
+        )
+
+
+@contextmanager
+def _refusing(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (CheckpointError, ValueError) as error:
+        raise CheckpointError(f"Cannot convert {name}: {error}.") from error
+    except (LookupError, TypeError, AttributeError) as error:
+        raise CheckpointError(
+            f"Cannot convert {name}: its JSON files are not laid out as transformers writes them "
+            f"({error!r})."
+        ) from error
+
+
+def _read_json(path: Path, optional: bool = False) -> dict[str, Any]:
+    if not path.is_file():
+        if optional:
+            return {}
+        raise CheckpointError(f"{path.name} is missing")
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, RecursionError) as error:
+        raise CheckpointError(f"{path.name} is not valid JSON ({error})") from error
+
+
+def _special_tokens(folder: Path, settings: dict[str, Any]) -> dict[str, str]:
+    """The tokens that a chat template may name, such as `eos_token`."""
+    named = _read_json(folder / "special_tokens_map.json", optional=True) | settings
+    tokens = {key: named.get(key) for key in ("bos_token", "eos_token", "pad_token", "unk_token")}
+    return {
+        key: token if isinstance(token, str) else token["content"]
+        for key, token in tokens.items()
+        if token
+    }
+
+
+def _chat_template(folder: Path, settings: dict[str, Any]) -> str:
+    # The file wins over tokenizer_config.json, as it does in transformers.
+    if (path := folder / "chat_template.jinja").exists():
+        return path.read_text(encoding="utf-8")
+    template = settings.get("chat_template")
+    if isinstance(template, list):
+        template = {entry["name"]: entry["template"] for entry in template}.get("default")
+    if not isinstance(template, str):
+        raise CheckpointError("it has no chat template (chat_template.jinja)")
+    return template
+
+
+def _token_ids(
+    role: str, tokenizer: Tokenizer, special_tokens: dict[str, str], *configs: dict[str, Any]
+) -> list[int]:
+    """The tokenizer's token for this role, then those of the first config that names any."""
+    text = special_tokens.get(f"{role}_token")
+    ids = [tokenizer.tokens.index(text)] if text in tokenizer.tokens and text else []
+    key = f"{role}_token_id"
+    named: Any = next((config[key] for config in configs if config.get(key) is not None), [])
+    ids += named if isinstance(named, list) else [named]
+    if not all(isinstance(token, int) and 0 <= token < len(tokenizer.tokens) for token in ids):
+        raise CheckpointError(f"its {key} ({named}) is outside the vocabulary")
+    return list(dict.fromkeys(ids))
+
+
+def _shards(folder: Path) -> list[str]:
+    if (folder / _SINGLE_SHARD).exists() or not (folder / _INDEX).exists():
+        if not (folder / _SINGLE_SHARD).exists() and any(folder.glob("pytorch_model*.bin")):
+            raise CheckpointError(
+                "its weights are pickles, which can run code and are never opened. "
+                "Save it again as safetensors"
+            )
+        return [_SINGLE_SHARD]
+    shards = sorted(set(_read_json(folder / _INDEX)["weight_map"].values()))
+    for shard in shards:
+        if set(shard) & set("/\\:") or not shard.endswith(".safetensors"):
+            raise CheckpointError(f"its index names {shard}, which is not a shard in its folder")
+    return shards

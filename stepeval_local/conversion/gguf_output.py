@@ -1,0 +1,116 @@
+"""One GGUF file being written: its header, its tensors in order, and last its digests."""
+
+import dataclasses
+import hashlib
+import json
+from pathlib import Path
+
+import numpy as np
+from gguf import GGML_QUANT_VERSION, GGUF_DEFAULT_ALIGNMENT, GGUFWriter
+from numpy.typing import NDArray
+
+from stepeval_local.conversion.checkpoint import Checkpoint
+from stepeval_local.conversion.quants import FILE_TYPES, tensor_size, tensor_type
+from stepeval_local.models import stamp
+from stepeval_local.protocol.prompt import Prompt
+
+
+class GgufOutput:
+    def __init__(self, path: Path, checkpoint: Checkpoint, quant: str, prompt: Prompt | None):
+        self._checkpoint = checkpoint
+        self._tensor_digest = hashlib.sha256()
+        writer = GGUFWriter(path, checkpoint.architecture.family)
+        _add_provenance(writer, checkpoint, prompt)
+        _add_architecture(writer, checkpoint, quant)
+        _add_tokenizer(writer, checkpoint)
+        try:
+            writer.write_header_to_file()
+            writer.write_kv_data_to_file()
+            writer.write_ti_data_to_file()
+        finally:
+            writer.close()
+        self._file = path.open("r+b")
+        header = self._file.read()
+        self._header = header + _padding(len(header))
+        self._file.seek(len(self._header))
+
+    def write(self, blocks: NDArray[np.uint8] | bytes) -> None:
+        self._file.write(memoryview(blocks))  # type: ignore[arg-type]
+        self._tensor_digest.update(memoryview(blocks))  # type: ignore[arg-type]
+
+    def end_tensor(self) -> None:
+        self.write(_padding(self._file.tell()))
+
+    def finish(self) -> None:
+        tensors = self._tensor_digest.hexdigest()
+        self._file.seek(0)
+        self._file.write(stamp.sealed(self._header, self._fingerprint(tensors), tensors))
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _fingerprint(self, tensors: str) -> str:
+        """Names the judge: the same weights give the same one, wherever they came from."""
+        source = self._checkpoint
+        parts = [
+            tensors,
+            dataclasses.asdict(source.architecture),
+            vars(source.tokenizer),
+            source.chat_template,
+            source.special_tokens,
+            source.end_tokens,
+        ]
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def _padding(position: int) -> bytes:
+    return bytes(-position % GGUF_DEFAULT_ALIGNMENT)
+
+
+def _add_provenance(writer: GGUFWriter, checkpoint: Checkpoint, prompt: Prompt | None) -> None:
+    writer.add_uint32(stamp.FORMAT_KEY, stamp.FORMAT)
+    writer.add_string(stamp.CHECKSUM, stamp.BLANK_DIGEST)
+    writer.add_string(stamp.FINGERPRINT, stamp.BLANK_DIGEST)
+    writer.add_name(checkpoint.name.encode(errors="replace").decode())
+    if checkpoint.revision:
+        writer.add_string(stamp.REVISION, checkpoint.revision)
+    if prompt:
+        writer.add_string(stamp.PROMPT, prompt.text)
+
+
+def _add_architecture(writer: GGUFWriter, checkpoint: Checkpoint, quant: str) -> None:
+    model = checkpoint.architecture
+    writer.add_file_type(FILE_TYPES[quant])
+    writer.add_quantization_version(GGML_QUANT_VERSION)
+    writer.add_block_count(model.layers)
+    writer.add_context_length(model.context)
+    writer.add_embedding_length(model.width)
+    writer.add_feed_forward_length(model.feed_forward)
+    writer.add_head_count(model.heads)
+    writer.add_head_count_kv(model.kv_heads)
+    writer.add_key_length(model.head_size)
+    writer.add_value_length(model.head_size)
+    writer.add_rope_dimension_count(model.head_size)
+    writer.add_rope_freq_base(model.rope_theta)
+    writer.add_layer_norm_rms_eps(model.norm_epsilon)
+    writer.add_vocab_size(model.vocabulary)
+    for spec in model.tensors():
+        kind = tensor_type(spec, model, quant)
+        size = tensor_size(spec, kind)
+        writer.add_tensor_info(spec.gguf_name, spec.shape, np.dtype("f4"), size, raw_dtype=kind)
+
+
+def _add_tokenizer(writer: GGUFWriter, checkpoint: Checkpoint) -> None:
+    tokenizer = checkpoint.tokenizer
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre(tokenizer.pre_tokenizer)
+    writer.add_token_list(tokenizer.tokens)
+    writer.add_token_types([int(kind) for kind in tokenizer.types])
+    writer.add_token_merges(tokenizer.merges)
+    writer.add_bos_token_id(checkpoint.begin_token)
+    writer.add_eos_token_id(checkpoint.end_tokens[0])
+    writer.add_add_bos_token(False)  # A chat template writes its own.
+    writer.add_chat_template(checkpoint.chat_template)
+    writer.add_array(stamp.END_TOKENS, checkpoint.end_tokens)
+    writer.add_bool(stamp.NORMALIZE_NFC, tokenizer.normalize_nfc)
+    writer.add_string(stamp.SPECIAL_TOKENS, json.dumps(checkpoint.special_tokens))

@@ -1,0 +1,85 @@
+"""The tensors in a checkpoint's safetensors shards, read a few rows at a time."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from gguf.utility import LocalTensor, SafetensorsLocal
+from numpy.typing import NDArray
+
+from stepeval_local.conversion.architecture import Architecture, TensorSpec
+from stepeval_local.errors import CheckpointError
+
+_STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
+
+
+@dataclass(frozen=True)
+class Weight:
+    spec: TensorSpec
+    stored: LocalTensor
+
+    def read_rows(self, rows: range) -> NDArray[np.float32]:
+        """These rows, in llama.cpp's order. They must be whole heads."""
+        dtype, width = np.dtype(_STORED_AS[self.stored.dtype]), self.spec.shape[-1]
+        place = self.stored.data_range
+        offset = place.offset + rows.start * width * dtype.itemsize
+        raw = np.fromfile(place.filename, dtype, len(rows) * width, offset=offset)
+        values: NDArray[np.float32]
+        if self.stored.dtype == "BF16":
+            values = np.left_shift(raw, 16, dtype=np.uint32).view(np.float32)
+        else:
+            values = raw.astype(np.float32, copy=False)
+        if not np.isfinite(values).all():
+            raise CheckpointError(f"The weights of {self.spec.source_name} hold NaN or infinity.")
+        if head_size := self.spec.interleave_heads_of:
+            values = values.reshape(-1, 2, head_size // 2, width).swapaxes(1, 2)
+        return values.reshape(len(rows), width)
+
+
+def find_weights(shards: Iterable[Path], architecture: Architecture) -> list[Weight]:
+    """Every tensor that the architecture needs, and a refusal if the shards hold any other."""
+    stored: dict[str, LocalTensor] = {}
+    for shard in shards:
+        tensors = _read_shard(shard)
+        if twice := tensors.keys() & stored.keys():
+            raise CheckpointError(f"two shards hold {min(twice)}")
+        stored |= tensors
+    weights = [_match(spec, stored.pop(spec.source_name, None)) for spec in architecture.tensors()]
+    # transformers ignores both of these too: a tied model's head, and cached rope frequencies.
+    unknown = [name for name in stored if not name.endswith(("lm_head.weight", ".inv_freq"))]
+    if unknown:
+        raise CheckpointError(f"it has a tensor that config.json does not explain: {unknown[0]}")
+    return weights
+
+
+def _read_shard(shard: Path) -> dict[str, LocalTensor]:
+    if not shard.is_file():
+        raise CheckpointError(f"the shard {shard.name} is missing")
+    try:
+        tensors = SafetensorsLocal(shard).tensors
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise CheckpointError(
+            f"{shard.name} is not a safetensors file. It may be damaged, or a Git LFS pointer"
+        ) from error
+    ends = (tensor.data_range.offset + tensor.data_range.size for tensor in tensors.values())
+    if max(ends, default=0) > shard.stat().st_size:
+        raise CheckpointError(f"{shard.name} is cut short. Download or copy it again")
+    return tensors
+
+
+def _match(spec: TensorSpec, stored: LocalTensor | None) -> Weight:
+    name = spec.source_name
+    if stored is None:
+        raise CheckpointError(f"the tensor {name} is missing")
+    if stored.dtype not in _STORED_AS:
+        raise CheckpointError(f"{name} is {stored.dtype}; only bf16, f16 and f32 weights convert")
+    if stored.shape != spec.shape:
+        raise CheckpointError(f"{name} has the shape {stored.shape}; config.json says {spec.shape}")
+    if (
+        stored.data_range.size
+        != math.prod(spec.shape) * np.dtype(_STORED_AS[stored.dtype]).itemsize
+    ):
+        raise CheckpointError(f"{name} has more or fewer bytes than its shape needs")
+    return Weight(spec, stored)

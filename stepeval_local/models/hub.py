@@ -1,0 +1,105 @@
+"""Getting a checkpoint from the Hugging Face hub, and saying truly why not."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx2
+from huggingface_hub import constants, errors, snapshot_download
+from huggingface_hub.file_download import repo_folder_name
+
+from stepeval_local import defaults
+from stepeval_local.conversion.checkpoint import SMALL_FILES, Checkpoint, open_checkpoint
+from stepeval_local.errors import CheckpointError, StepEvalError
+from stepeval_local.terminal import one_line
+
+
+class HubRepository:
+    def __init__(self, source: str) -> None:
+        self.name, _, revision = source.partition("@")
+        self._revision = revision or None
+
+    @property
+    def download_folder(self) -> Path:
+        return Path(constants.HF_HUB_CACHE) / repo_folder_name(repo_id=self.name, repo_type="model")
+
+    def on_disk(self) -> Checkpoint | None:
+        """The checkpoint, if an earlier download holds all of it. Makes no connection."""
+        with suppress(OSError, ValueError, CheckpointError):
+            folder = Path(
+                snapshot_download(
+                    self.name,
+                    revision=self._revision,
+                    allow_patterns=list(SMALL_FILES),
+                    local_files_only=True,
+                )
+            )
+            checkpoint = open_checkpoint(folder, self.name, folder.name)
+            checkpoint.weights()
+            return checkpoint
+        return None
+
+    def download(self, approve: Callable[[Checkpoint, int], None]) -> Checkpoint:
+        """Fetch the small files, let `approve` see them and the weights' size, then the weights."""
+        with self._online():
+            self._pending_bytes(
+                SMALL_FILES, self._revision
+            )  # Fails where a fetch would use a cache.
+            folder = self._fetch(SMALL_FILES, self._revision)
+        checkpoint = open_checkpoint(folder, self.name, folder.name)
+        with self._online():
+            size = self._pending_bytes(checkpoint.shards, checkpoint.revision)
+        approve(checkpoint, size)
+        with self._online():
+            self._fetch(checkpoint.shards, checkpoint.revision)
+        return checkpoint
+
+    def _fetch(self, files: Sequence[str], revision: str | None) -> Path:
+        return Path(snapshot_download(self.name, revision=revision, allow_patterns=list(files)))
+
+    def _pending_bytes(self, files: Sequence[str], revision: str | None) -> int:
+        plan = snapshot_download(
+            self.name, revision=revision, allow_patterns=list(files), dry_run=True
+        )
+        return sum(file.file_size or 0 for file in plan if file.will_download)
+
+    @contextmanager
+    def _online(self) -> Iterator[None]:
+        # The hub's client otherwise reports what is installed here with each request.
+        setting, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
+        try:
+            yield
+        except (OSError, ValueError, RuntimeError, httpx2.HTTPError) as error:
+            raise StepEvalError(
+                f"Cannot get {self.name}: {_true_cause(error)}.\n"
+                "Ways out:\n"
+                "  - If the model is private or gated, get access on huggingface.co and run "
+                "`hf auth login`.\n"
+                "  - Copy the checkpoint or a converted file here and pass --model FOLDER or "
+                "--model FILE.gguf.\n"
+                f"  - To check the installation with a small model, add {defaults.TRIAL_OPTIONS}"
+            ) from error
+        finally:
+            constants.HF_HUB_DISABLE_TELEMETRY = setting
+
+
+def _true_cause(error: BaseException) -> str:
+    """The client wraps most failures in one that blames the connection."""
+    cause: BaseException | None = error
+    while cause:
+        if isinstance(cause, errors.RevisionNotFoundError):
+            return "the repository has no such revision"
+        if isinstance(cause, errors.HfHubHTTPError):
+            status = cause.response.status_code
+            meaning = {
+                401: "it is no folder here, and the hub has no such model or wants a login",
+                403: "the hub refused access",
+                404: "it is no folder here, and the hub has no such model",
+            }.get(status, "the hub failed to answer")
+            return f"{meaning} (HTTP {status})"
+        if isinstance(cause, errors.OfflineModeIsEnabled):
+            return "it is not on this machine, and HF_HUB_OFFLINE is set"
+        if isinstance(cause, httpx2.TransportError):
+            return f"the hub cannot be reached, or the connection broke ({one_line(cause, 200)})"
+        error, cause = cause, cause.__cause__
+    return one_line(error, 300)

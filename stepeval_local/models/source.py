@@ -1,0 +1,138 @@
+"""A checkpoint's source, and its conversion into a folder or the cache."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from filelock import FileLock, Timeout
+
+from stepeval_local.errors import InputError, StepEvalError
+from stepeval_local.files import GIB, require_space, size_text
+from stepeval_local.models import cache
+from stepeval_local.protocol.prompt import Prompt, no_prompt_error
+from stepeval_local.terminal import log
+
+if TYPE_CHECKING:
+    from stepeval_local.conversion.checkpoint import Checkpoint
+
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@\S+)?")
+_DOWNLOAD_BYTES_PER_MINUTE = 60 * 100e6 / 8  # At 100 Mbit/s.
+_CONVERTED_BYTES_PER_MINUTE = 1.5 * GIB  # On two cores.
+
+
+class Source:
+    """A hub repository (`NAME` or `NAME@REVISION`) or a checkpoint folder."""
+
+    def __init__(self, text: str) -> None:
+        path = Path(text).expanduser()
+        self.folder = path.resolve() if path.is_dir() else None
+        self.name = self.folder.name if self.folder else text.partition("@")[0]
+        self._text = text
+        if path.is_file():
+            raise InputError(f"{text} is a file. Name a checkpoint's folder or a hub repository.")
+        if not self.folder and (not _HUB_NAME.fullmatch(text) or text.endswith(".gguf")):
+            raise StepEvalError(f"There is no model at {text}: no such file or folder.")
+
+    def file_name(self, quant: str) -> str:
+        return f"{cache.file_stem(self.name)}-{quant.upper()}.gguf"
+
+    def cache_folder(self, prompt: Prompt | None = None) -> Path:
+        """Files that store another prompt are kept apart, so that they never stand in."""
+        identity = str(self.folder or self._text), prompt and prompt.sha256
+        return cache.model_folder(self.name, *identity) / self._state()
+
+    def convert_to_cache(
+        self, quants: Sequence[str], prompt: Prompt | None = None, needs_prompt: bool = True
+    ) -> list[Path]:
+        """Convert whichever of `quants` the cache does not hold yet."""
+        folder = self.cache_folder(prompt)
+        paths = {quant: folder / self.file_name(quant) for quant in quants}
+        if not all(path.exists() for path in paths.values()):
+            try:
+                folder.parent.mkdir(parents=True, exist_ok=True)
+                with _exclusive(folder.parent / "lock"):
+                    if absent := {q: path for q, path in paths.items() if not path.exists()}:
+                        self._convert(absent, prompt, needs_prompt)
+                    for outdated in set(folder.parent.glob("state-*")) - {folder}:
+                        shutil.rmtree(outdated, ignore_errors=True)
+            except OSError as error:
+                raise StepEvalError(
+                    f"Cannot convert {self.name} into the cache at {cache.home()}: {error}. "
+                    "Set STEPEVAL_HOME to a writable folder with room."
+                ) from error
+        return [paths[quant] for quant in quants]
+
+    def convert_to(self, folder: Path, quants: Sequence[str], prompt: Prompt | None) -> list[Path]:
+        paths = {quant: folder / self.file_name(quant) for quant in quants}
+        self._convert(paths, prompt, needs_prompt=True)
+        return [paths[quant] for quant in quants]
+
+    def _state(self) -> str:
+        """Changes when a file that conversion reads does."""
+        files = sorted(self.folder.iterdir()) if self.folder else []
+        read = [f for f in files if f.suffix in (".json", ".jinja", ".md", ".safetensors")]
+        stats = [(f.name, f.stat()) for f in read if f.is_file()]
+        marks = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats]
+        return f"state-{cache.short_digest(marks)}"
+
+    def _convert(self, paths: dict[str, Path], prompt: Prompt | None, needs_prompt: bool) -> None:
+        # Imported here, so that judging with a cached model does not pay for them.
+        from stepeval_local.conversion.checkpoint import open_checkpoint
+        from stepeval_local.conversion.convert import write_ggufs
+        from stepeval_local.conversion.quants import file_size
+        from stepeval_local.models.hub import HubRepository
+
+        folder = next(iter(paths.values())).parent
+        hub = HubRepository(self._text)
+        downloaded = 0
+
+        def approve(checkpoint: "Checkpoint", download: int) -> None:
+            nonlocal downloaded
+            if needs_prompt and not (prompt or checkpoint.prompt()):
+                raise no_prompt_error(self.name)
+            size = sum(file_size(checkpoint.architecture, quant) for quant in paths)
+            require_space(
+                {hub.download_folder: download, folder: size} if download else {folder: size}
+            )
+            _announce(self.name, download, size, folder)
+            downloaded = download
+
+        checkpoint = open_checkpoint(self.folder, self.name) if self.folder else hub.on_disk()
+        if checkpoint and (self.folder or prompt or not needs_prompt or checkpoint.prompt()):
+            checkpoint.weights()
+            approve(checkpoint, 0)
+        else:
+            checkpoint = hub.download(approve)
+        stored_prompt = prompt or checkpoint.prompt()
+        folder.mkdir(parents=True, exist_ok=True)
+        write_ggufs(checkpoint, paths, stored_prompt)
+        if downloaded:
+            log.warning(
+                "Judging needs only the converted file. To free the download (%s), delete %s",
+                size_text(downloaded),
+                hub.download_folder,
+            )
+
+
+def _announce(name: str, download: int, size: int, folder: Path) -> None:
+    if download:
+        minutes = download / _DOWNLOAD_BYTES_PER_MINUTE + size / _CONVERTED_BYTES_PER_MINUTE
+        log.warning(
+            "Downloading %s (%s) and converting it (%s more on disk, in %s). "
+            "This happens once, and takes about %d min at 100 Mbit/s.",
+            *(name, size_text(download), size_text(size), folder, max(1, round(minutes))),
+        )
+    else:
+        log.info("Converting %s (%s, in %s).", name, size_text(size), folder)
+
+
+def _exclusive(path: Path) -> FileLock:
+    lock = FileLock(path)
+    try:
+        with lock.acquire(blocking=False):
+            pass
+    except Timeout:
+        log.warning("Waiting for another process that is converting the same model.")
+    return lock

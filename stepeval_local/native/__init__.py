@@ -1,0 +1,1 @@
+"""Every raw call into llama.cpp and ggml. No other package uses ctypes."""

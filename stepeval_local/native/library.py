@@ -1,0 +1,60 @@
+"""Loading llama.cpp, hearing its errors, and reaching the ggml functions that the bindings lack."""
+
+import ctypes
+import os
+from collections import deque
+from typing import Any
+
+import llama_cpp
+from llama_cpp._ctypes_extensions import load_shared_library
+
+BINDINGS = f"llama-cpp-python=={llama_cpp.__version__}"
+
+_FOLDER = llama_cpp.llama_cpp._base_path
+_LIBRARIES = [load_shared_library(name, _FOLDER) for name in ("ggml-base", "ggml")]
+_ERROR_LEVEL = 4
+_errors: deque[str] = deque(maxlen=3)
+
+# The bindings' annotations describe ctypes values too loosely for a strict type check.
+llama: Any = llama_cpp
+
+
+def ggml(name: str, returns: Any, *takes: Any) -> Any:
+    library = next(library for library in _LIBRARIES if hasattr(library, name))
+    return ctypes.CFUNCTYPE(returns, *takes)((name, library))
+
+
+class Arena(ctypes.Structure):
+    """`struct ggml_init_params`: the memory in which ggml describes tensors."""
+
+    _fields_ = (("size", ctypes.c_size_t), ("buffer", ctypes.c_void_p), ("no_alloc", ctypes.c_bool))
+
+
+new_arena = ggml("ggml_init", ctypes.c_void_p, Arena)
+free_arena = ggml("ggml_free", None, ctypes.c_void_p)
+
+
+def last_errors() -> str:
+    """What llama.cpp has complained of since the last call."""
+    text = "; ".join(_errors)
+    _errors.clear()
+    return text or "llama.cpp gave no reason"
+
+
+def build_description() -> str:
+    return f"{BINDINGS}: {llama.llama_print_system_info().decode()}"
+
+
+def _keep_errors(level: int, text: bytes, _: object) -> None:
+    if level == _ERROR_LEVEL:
+        _errors.append(text.decode(errors="replace").strip())
+
+
+_log_callback = llama.llama_log_callback(_keep_errors)
+llama.llama_log_set(_log_callback, None)
+
+# A portable build keeps its back ends in plug-ins. Left alone, llama.cpp would look for them in
+# the current directory.
+if not ggml("ggml_backend_reg_count", ctypes.c_size_t)():
+    ggml("ggml_backend_load_all_from_path", None, ctypes.c_char_p)(os.fsencode(_FOLDER))
+llama.llama_backend_init()

@@ -1,0 +1,58 @@
+"""A loaded model: its weights and its vocabulary."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Sequence
+from pathlib import Path
+
+from stepeval_local.errors import StepEvalError
+from stepeval_local.native.devices import Device
+from stepeval_local.native.library import last_errors, llama
+
+
+class Model:
+    def __init__(self, path: Path, gpus: Sequence[Device] = (), gpu_layers: int = 0) -> None:
+        handles = (ctypes.c_void_p * (len(gpus) + 1))(*(gpu.handle for gpu in gpus))
+        options = llama.llama_model_default_params()
+        options.devices = ctypes.addressof(handles)
+        options.n_gpu_layers = gpu_layers
+        # On x86, weights that are left as they are get llama.cpp's faster, tiled matrix product.
+        # Other processors have none, and repack. Mapping the file too would hold them twice.
+        options.use_extra_bufts = platform.machine().lower() not in ("x86_64", "amd64")
+        if options.use_extra_bufts and not gpus:
+            options.load_mode = llama.LLAMA_LOAD_MODE_NONE
+        self.handle = llama.llama_model_load_from_file(os.fsencode(path), options)
+        if not self.handle:
+            raise StepEvalError(
+                f"llama.cpp cannot load {path}: {last_errors()}. Convert or copy it again."
+            )
+        self.vocabulary = llama.llama_model_get_vocab(self.handle)
+        self.vocabulary_size: int = llama.llama_vocab_n_tokens(self.vocabulary)
+        self.end_token: int = llama.llama_vocab_eos(self.vocabulary)
+        self._pieces: dict[int, bytes] = {}
+
+    def tokenize(self, text: str) -> list[int]:
+        """Plain text as tokens. Nothing is added, and control markers stay text."""
+        encoded = text.encode()
+        tokens = (ctypes.c_int32 * len(encoded))()
+        count = llama.llama_tokenize(
+            self.vocabulary, encoded, len(encoded), tokens, len(tokens), False, False
+        )
+        return tokens[:count]
+
+    def piece(self, token: int) -> bytes:
+        """A token's bytes, which may be part of a character. A control token has none."""
+        if token not in self._pieces:
+            size = -llama.llama_token_to_piece(self.vocabulary, token, None, 0, 0, False)
+            text = ctypes.create_string_buffer(size)
+            llama.llama_token_to_piece(self.vocabulary, token, text, size, 0, False)
+            self._pieces[token] = text.raw
+        return self._pieces[token]
+
+    def ends_grammar(self, token: int) -> bool:
+        """Whether llama.cpp takes this for an end token. The checkpoint may disagree."""
+        return bool(llama.llama_vocab_is_eog(self.vocabulary, token))
+
+    def close(self) -> None:
+        llama.llama_model_free(self.handle)
