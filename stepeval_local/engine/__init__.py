@@ -1,0 +1,1 @@
+"""Batched greedy decoding under a grammar. Nothing here knows what StepEval is."""

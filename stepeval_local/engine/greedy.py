@@ -1,0 +1,62 @@
+"""One answer being written: the model's first choice each time, unless the grammar vetoes it."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stepeval_local.engine.request import Completion, Ending, Request
+from stepeval_local.native.grammar import Grammar
+from stepeval_local.native.model import Model
+
+# After a veto, the best allowed token is nearly always among this many. Trying all is slow.
+_SHORTLIST = 128
+
+
+class GreedyWriter:
+    def __init__(self, request: Request, model: Model, end_tokens: frozenset[int]) -> None:
+        self.request = request
+        self._model = model
+        self._end_tokens = end_tokens
+        self._grammar = Grammar(model, request.grammar)
+        self._text = bytearray()
+        self._tokens = 0
+        self._vetoed: list[range] = []
+        self._margins: list[tuple[range, float]] = []
+
+    def write(self, logits: NDArray[np.float32]) -> int | Ending:
+        """Choose the next token, or say why there is none."""
+        first = token = int(logits.argmax())
+        if not np.isfinite(logits[first]):
+            raise ArithmeticError("the model's output is not a number, so its weights are damaged")
+        if not self._accept(first):
+            if first in self._end_tokens and not self.request.may_override_end(bytes(self._text)):
+                return Ending.STOPPED_EARLY
+            token = self._accept_best_allowed(logits)
+        self._tokens += 1
+        start, is_end = len(self._text), token in self._end_tokens
+        self._text += b"" if is_end else self._model.piece(token)
+        span = range(start, len(self._text))
+        if token != first:
+            self._vetoed.append(span)
+        if self.request.measure_margins:
+            self._margins.append((span, float(logits[token] - np.delete(logits, token).max())))
+        return Ending.FINISHED if is_end else token
+
+    def close(self, ending: Ending, detail: str = "") -> Completion:
+        self._grammar.close()
+        return Completion(
+            ending, bytes(self._text), self._tokens, self._vetoed, self._margins, detail
+        )
+
+    def _accept(self, token: int) -> bool:
+        # The checkpoint says what ends an answer. llama.cpp's own list differs both ways.
+        if token in self._end_tokens:
+            return self._grammar.accept(self._model.end_token)
+        return not self._model.ends_grammar(token) and self._grammar.accept(token)
+
+    def _accept_best_allowed(self, logits: NDArray[np.float32]) -> int:
+        for size in (min(_SHORTLIST, len(logits)), len(logits)):
+            allowed = self._grammar.allowed(np.argpartition(logits, -size)[-size:])
+            for token in allowed[np.argsort(-logits[allowed], kind="stable")]:
+                if self._accept(int(token)):
+                    return int(token)
+        raise ArithmeticError("the grammar allows no token here")

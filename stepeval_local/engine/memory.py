@@ -1,0 +1,90 @@
+"""How many layers go to the GPU and how many KV cells fit. Arithmetic only."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from stepeval_local.errors import StepEvalError
+from stepeval_local.files import GIB, MIB, size_text
+
+CELL_BLOCK = 256  # llama.cpp rounds its pool up to a multiple of this.
+_GPU_RESERVE = 768 * MIB  # For the driver and the libraries' workspaces, on each GPU.
+_POOL_BEFORE_LAYERS = 8192  # Room for a batch is worth more than a last few layers.
+
+
+@dataclass(frozen=True)
+class ModelShape:
+    layers: int
+    width: int
+    feed_forward: int
+    heads: int
+    kv_heads: int
+    head_size: int
+    vocabulary: int
+    context: int
+    weight_bytes: int
+    layer_bytes: int
+
+    @property
+    def cell_bytes_per_layer(self) -> int:
+        """A key and a value in float16."""
+        return 2 * 2 * self.kv_heads * self.head_size
+
+
+@dataclass(frozen=True)
+class Plan:
+    device: str
+    gpu_layers: int  # As llama.cpp counts them: the output layer is the first.
+    max_cells: int
+    max_sequences: int
+    batch_rows: int
+    budget: int
+
+
+def plan_memory(
+    shape: ModelShape, budget: int, process_bytes: int, device: str, gpu_free: Sequence[int] = ()
+) -> Plan:
+    """`budget` bounds the process, which holds `process_bytes` before the model is loaded."""
+    # A CPU gains little past 64 sequences, and its matrix product works 256 rows at a time.
+    max_sequences, batch_rows = (64, 256) if device == "cpu" else (128, 1024)
+    work = _work_bytes(shape, max_sequences, batch_rows)
+    cell_overhead = 2 * batch_rows + 512  # Its column of the attention mask, and bookkeeping.
+    host_bytes = process_bytes + shape.weight_bytes + work + 640 * shape.vocabulary
+    host_layers, gpu_layers, cells = shape.layers, 0, max_sequences * shape.context
+
+    if device != "cpu":
+        # Outside the layers are the output matrix and the smaller embeddings, which stay behind.
+        output = (shape.weight_bytes - shape.layers * shape.layer_bytes) * 3 // 5
+        room = sum(max(0, free - _GPU_RESERVE - work) for free in gpu_free) - output
+        pool = min(_POOL_BEFORE_LAYERS, shape.context) * shape.cell_bytes_per_layer
+        layers = min(shape.layers, room // (shape.layer_bytes + pool))
+        if layers < 1:
+            raise GpuTooSmall(
+                f"The {device} device has {size_text(sum(gpu_free))} free, too little for one "
+                "layer of the model. Free its memory, or pass --device cpu."
+            )
+        gpu_layers = layers + 1
+        cell_bytes = layers * shape.cell_bytes_per_layer + cell_overhead
+        cells = min(cells, (room - layers * shape.layer_bytes) // cell_bytes)
+        if device == "cuda":  # Metal's memory is the process's own.
+            host_layers -= layers
+            host_bytes -= layers * shape.layer_bytes
+
+    cell_bytes = host_layers * shape.cell_bytes_per_layer + cell_overhead
+    cells = min(cells, (budget - host_bytes) // cell_bytes) // CELL_BLOCK * CELL_BLOCK
+    if cells < CELL_BLOCK:
+        typical = host_bytes + min(shape.context, 4096) * cell_bytes
+        raise StepEvalError(
+            f"The model does not fit in {budget / GIB:.2f} GiB of memory: it needs about "
+            f"{typical / GIB:.2f} GiB. Raise --memory, or use a smaller --quant."
+        )
+    return Plan(device, gpu_layers, cells, max_sequences, min(batch_rows, cells), budget)
+
+
+class GpuTooSmall(StepEvalError):
+    pass
+
+
+def _work_bytes(shape: ModelShape, sequences: int, batch_rows: int) -> int:
+    """llama.cpp's activations, and its two copies of the logits."""
+    activations = batch_rows * (3 * shape.feed_forward + 8 * shape.width)
+    return 4 * (activations + 2 * (sequences + 1) * shape.vocabulary)

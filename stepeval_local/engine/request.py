@@ -1,0 +1,39 @@
+"""What the engine is asked, and what it answers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+
+class Ending(Enum):
+    FINISHED = auto()
+    STOPPED_EARLY = auto()  # The model chose an end token where that may not be overridden.
+    TOKEN_LIMIT = auto()
+    CONTEXT_FULL = auto()
+    OUT_OF_MEMORY = auto()
+    FAILED = auto()
+
+
+@dataclass(frozen=True)
+class Completion:
+    ending: Ending
+    text: bytes = b""
+    tokens: int = 0
+    # For each token that the grammar put in place of the model's first choice, its bytes in `text`.
+    vetoed: Sequence[range] = ()
+    # For each token, its bytes in `text` and how far its logit led the next best.
+    margins: Sequence[tuple[range, float]] = ()
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Request:
+    """The engine's thread calls these functions, so none of them may block."""
+
+    prompt: Sequence[int]
+    grammar: str
+    max_tokens: int
+    may_override_end: Callable[[bytes], bool]
+    deliver: Callable[[Completion], None]
+    is_abandoned: Callable[[], bool]
+    measure_margins: bool = False
