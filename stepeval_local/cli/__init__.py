@@ -1,0 +1,74 @@
+"""The command line: parsing and printing only. Commands import what they need when they run."""
+
+import io
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from stepeval_local import __version__
+from stepeval_local.cli.compare import compare
+from stepeval_local.cli.convert import convert
+from stepeval_local.cli.judge import judge
+from stepeval_local.cli.report import report
+from stepeval_local.cli.status import Status
+from stepeval_local.errors import StepEvalError
+from stepeval_local.terminal import log, printable
+
+_SECONDS_TO_TIDY_UP = 1.2
+
+
+@click.group(
+    commands=[judge, report, compare, convert],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__)
+def commands() -> None:
+    """Judge procedures with StepEval on this machine."""
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    _set_up_output()
+    signal.signal(signal.SIGINT, _interrupt)
+    try:
+        status = commands.main(arguments, "stepeval-local", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        status = error.exit_code
+    except click.Abort:
+        log.error("Interrupted.")
+        status = Status.INTERRUPTED
+    except StepEvalError as error:
+        log.error("Error: %s", error)
+        status = error.exit_status
+    except (OSError, MemoryError) as error:
+        log.error("Error: %s.", str(error) or "Out of memory")
+        status = Status.COULD_NOT_RUN
+    sys.exit(int(status or Status.DONE))
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time: a progress bar swaps the stream to keep itself below the text.
+        print(printable(record.getMessage()), file=sys.stderr, flush=True)
+
+
+def _set_up_output() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    log.handlers = [_Notices()]
+    log.setLevel(logging.INFO)
+    log.propagate = False
+
+
+def _interrupt(*_: object) -> None:
+    """Every file is safe against a kill, so nothing that is slow to stop is waited for."""
+    deadline = threading.Timer(_SECONDS_TO_TIDY_UP, os._exit, [Status.INTERRUPTED])
+    deadline.daemon = True
+    deadline.start()
+    raise KeyboardInterrupt

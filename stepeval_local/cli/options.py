@@ -1,0 +1,66 @@
+"""Options that several commands share, and help in groups."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from stepeval_local import defaults
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+QUANT = click.Choice(defaults.QUANTS, case_sensitive=False)
+
+
+class Number(click.FloatRange):
+    """click's own range lets NaN through, and no VPR is below that."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        return self.fail("it is not a number.", param, ctx) if math.isnan(number) else number
+
+
+class GroupedOption(click.Option):
+    def __init__(self, *names: Any, group: str, **settings: Any) -> None:
+        super().__init__(*names, **settings)
+        self.group = group
+
+
+class GroupedCommand(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                sections.setdefault(getattr(parameter, "group", "Options"), []).append(record)
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records, col_max=32)
+
+
+def option(*names: str, group: str = "Options", **settings: Any) -> Callable[[Function], Function]:
+    return click.option(*names, cls=GroupedOption, group=group, **settings)
+
+
+def model_option(group: str = "Options") -> Callable[[Function], Function]:
+    return option(
+        "--model",
+        group=group,
+        metavar="MODEL",
+        help="A hub repository, a checkpoint folder, a GGUF file or a folder of them. "
+        f"[default: ${defaults.MODEL_VARIABLE}, or {defaults.MODEL}]",
+    )
+
+
+def fail_under_option(group: str = "Options") -> Callable[[Function], Function]:
+    return option(
+        "--fail-under",
+        group=group,
+        type=Number(0, 1),
+        metavar="VPR",
+        help="Exit with 4 if the VPR is lower. Errors and missing rows count as failures.",
+    )
+
+
+def json_option(help: str = "Print one JSON object.") -> Callable[[Function], Function]:
+    return option("--json", "as_json", is_flag=True, help=help)

@@ -1,0 +1,61 @@
+import json
+from pathlib import Path
+
+import click
+
+from stepeval_local.cli.options import fail_under_option, json_option
+from stepeval_local.cli.status import Status, status_of
+
+
+@click.command()
+@click.argument("results", nargs=-1, required=True)
+@click.option("--by", metavar="FIELD", multiple=True, help="A row for each value. May be repeated.")
+@click.option(
+    "--label",
+    metavar="FIELD[=VALUE]",
+    help="Compare the verdicts with the labels in this field. VALUE is the label for no failure.",
+)
+@click.option(
+    "--format",
+    "style",
+    type=click.Choice(["markdown", "csv", "latex"]),
+    default="markdown",
+    show_default=True,
+)
+@click.option(
+    "--html",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write a page with a chart and every case.",
+)
+@fail_under_option()
+@json_option()
+def report(
+    results: tuple[str, ...],
+    by: tuple[str, ...],
+    label: str | None,
+    style: str,
+    html: Path | None,
+    fail_under: float | None,
+    as_json: bool,
+) -> Status:
+    """Give the valid-plan rate (VPR) of one or more runs.
+
+    RESULTS are files that `judge -o` wrote. The shards of a run are merged.
+    """
+    from stepeval_local.runs.records import read_runs
+    from stepeval_local.scoring import tables
+    from stepeval_local.scoring.page import write_page
+    from stepeval_local.scoring.report import build_report
+    from stepeval_local.terminal import log
+
+    built = build_report(read_runs(results), by, label)
+    if html:
+        write_page(built, html)
+    if as_json:
+        print(json.dumps(built.to_dict()))
+    elif style == "csv":
+        print(tables.as_csv(built))
+        log.info("\n".join(built.notes() + built.label_notes()))
+    else:
+        print(tables.as_latex(built) if style == "latex" else tables.as_markdown(built))
+    return status_of([run.summary for run in built.runs], fail_under)

@@ -1,0 +1,177 @@
+"""A whole file as cases, joined to its references if they are kept apart."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from os import PathLike
+from pathlib import Path
+
+from stepeval_local.datasets.cases import Entry, RowReader, is_record, record_entry
+from stepeval_local.datasets.fields import FieldFinder, Fields
+from stepeval_local.datasets.formats import read_rows
+from stepeval_local.datasets.rows import Row, Unreadable
+from stepeval_local.errors import InputError
+from stepeval_local.protocol.case import AnyCase, Case, goal_key
+from stepeval_local.terminal import counted, one_line
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    sha256: str
+    entries: list[Entry]
+    fields: Fields
+    warnings: Sequence[str] = ()
+
+    @property
+    def cases(self) -> list[AnyCase]:
+        return [entry.case for entry in self.entries]
+
+    def notes(self) -> list[str]:
+        """How the file was understood."""
+        notes = [
+            f"Read {counted(len(self.entries), 'row')}. Fields: {self.fields}.",
+            *self.warnings,
+        ]
+        if trimmed := sum(entry.left_text_out for entry in self.entries):
+            notes.append(
+                f"In {counted(trimmed, 'row')}, text around the steps was left out "
+                "(thinking, a lead-in, a heading or a sign-off)."
+            )
+        return notes
+
+
+def read_cases(
+    path: str | PathLike[str],
+    *,
+    goal_field: str | None = None,
+    reference_field: str | None = None,
+    candidate_field: str | None = None,
+    id_field: str | None = None,
+    references: str | PathLike[str] | None = None,
+) -> list[AnyCase]:
+    """A file's rows as `judge` reads them. A row that cannot be judged is a BadCase."""
+    chosen = Fields(goal_field, reference_field, candidate_field, id_field)
+    return load_dataset(read_bytes(path), str(path), chosen, references).cases
+
+
+def load_dataset(
+    content: bytes, name: str, chosen: Fields, references: str | PathLike[str] | None = None
+) -> Dataset:
+    with reading(name):
+        rows = _rows(content, name, chosen)
+        if references:
+            entries, fields = _joined(rows, chosen, references)
+        else:
+            entries, fields = entries_of(rows, chosen)
+        _refuse_misread(rows, entries, fields)
+    digest = hashlib.sha256(content).hexdigest()
+    return Dataset(Path(name).stem, digest, entries, fields, _partial_run_warning(rows))
+
+
+def entries_of(rows: list[Row], chosen: Fields) -> tuple[list[Entry], Fields]:
+    if chosen == Fields() and any(is_record(row.fields) for row in rows[:20]):
+        return [*map(record_entry, rows)], Fields(
+            "goal", "reference_steps", "candidate_steps", "id"
+        )
+    fields = _finder(rows, chosen).for_cases()
+    return [RowReader(row, fields).entry() for row in rows], fields
+
+
+def read_bytes(path: str | PathLike[str]) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+@contextmanager
+def reading(name: object) -> Iterator[None]:
+    try:
+        yield
+    except Unreadable as error:
+        raise InputError(f"Cannot read {name}: {error}.") from error
+
+
+def _rows(content: bytes, name: str, chosen: Fields) -> list[Row]:
+    rows = read_rows(content, name, chosen.likeness)
+    if not rows:
+        raise Unreadable("it has no rows")
+    if all(row.problem for row in rows):
+        raise Unreadable(f"no row is readable. At {rows[0].place}: {rows[0].problem}".rstrip("."))
+    return rows
+
+
+def _finder(rows: list[Row], chosen: Fields) -> FieldFinder:
+    return FieldFinder(dict.fromkeys(name for row in rows for name in row.fields), chosen)
+
+
+def _joined(
+    rows: list[Row], chosen: Fields, path: str | PathLike[str]
+) -> tuple[list[Entry], Fields]:
+    fields = _finder(rows, Fields(candidate=chosen.candidate, id=chosen.id)).for_generations()
+    references, reference_fields = _references_by_id(path, chosen)
+    readers = [RowReader(row, fields) for row in rows]
+    answered = {str(reader.id) for reader in readers if reader.id is not None}
+    if not answered & references.keys():
+        raise Unreadable(f"none of its ids ({fields.id}) is in {path}. Check --id-field")
+    entries = [
+        reader.entry(references[str(reader.id)])
+        if reader.id is not None and str(reader.id) in references
+        else reader.failed(f"No reference has the id {one_line(reader.id)}.")
+        for reader in readers
+    ]
+    for key, reader in references.items():
+        if key not in answered:
+            entry = reader.failed("This reference has no generation.")
+            entries.append(replace(entry, place=f"{entry.place} of {Path(path).name}"))
+    return entries, replace(
+        fields, goal=reference_fields.goal, reference=reference_fields.reference
+    )
+
+
+def _references_by_id(
+    path: str | PathLike[str], chosen: Fields
+) -> tuple[dict[str, RowReader], Fields]:
+    """Ids are compared as text, since a CSV file's 7 is a JSON file's "7" too."""
+    with reading(path):
+        rows = _rows(read_bytes(path), str(path), chosen)
+        # The two files may name their ids differently.
+        chosen_id = chosen.id if any(RowReader(r, chosen).id is not None for r in rows) else None
+        finder = _finder(rows, replace(chosen, candidate=None, id=chosen_id))
+        fields = finder.for_references(has_keys=rows[0].key is not None)
+        by_id: dict[str, RowReader] = {}
+        for row in rows:
+            reader = RowReader(row, fields)
+            if row.problem or reader.id is None:
+                raise Unreadable(
+                    f"at {row.place}: {row.problem or 'the id is missing'}".rstrip(".")
+                )
+            first = by_id.setdefault(str(reader.id), reader)
+            if first is not reader and first.goal_and_reference != reader.goal_and_reference:
+                raise Unreadable(
+                    f"at {row.place}, the id {reader.id} has a second, different reference"
+                )
+    return by_id, fields
+
+
+def _refuse_misread(rows: list[Row], entries: list[Entry], fields: Fields) -> None:
+    cases = [entry.case for entry in entries if isinstance(entry.case, Case)]
+    is_text = all(isinstance(row.fields.get(fields.reference or ""), str) for row in rows)
+    if len(cases) > 2 and is_text and all(len(case.reference_steps) == 1 for case in cases):
+        runs_on = sum(a.goal == b.goal and goal_key(a) != goal_key(b) for a, b in pairwise(cases))
+        if 2 * runs_on >= len(cases):
+            raise Unreadable(
+                "it seems to have one row for each step. A row needs a whole reference and a "
+                "whole candidate, so gather each procedure's steps into one cell"
+            )
+
+
+def _partial_run_warning(rows: list[Row]) -> list[str]:
+    run = rows[0].fields.get("run") if is_record(rows[0].fields) else None
+    size = run.get("rows") if isinstance(run, dict) else None
+    if isinstance(size, int) and size > len(rows):
+        return [f"These are only {len(rows):,} of the {size:,} rows of the run that wrote them."]
+    return []

@@ -1,0 +1,42 @@
+"""JSON Lines from a pipe, each case as soon as its line has come."""
+
+from collections.abc import Iterable, Iterator
+
+from stepeval_local.datasets.cases import Entry
+from stepeval_local.datasets.dataset import entries_of
+from stepeval_local.datasets.fields import Fields
+from stepeval_local.datasets.json_rows import line_row, records_in
+from stepeval_local.datasets.rows import Unreadable
+from stepeval_local.protocol.case import BadCase
+from stepeval_local.terminal import log
+
+
+def begins_json_lines(first_line: bytes) -> bool:
+    """Whether a line is a row of its own, and not the start of a table or a longer document."""
+    line = first_line.removeprefix(b"\xef\xbb\xbf").strip()
+    return line.startswith(b"{") and not line.endswith((b"{", b"[", b","))
+
+
+def stream_entries(lines: Iterable[bytes], chosen: Fields) -> Iterator[Entry]:
+    """Nothing can be known of the whole, so each line names its own fields or fails alone."""
+    announced: set[Fields] = set()
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        place = f"line {number}"
+        row = line_row(number, line.decode("utf-8-sig", errors="surrogateescape"))
+        if row.problem:
+            yield Entry(BadCase(row.problem), place)
+            continue
+        try:
+            entries, fields = entries_of(records_in(row.fields, chosen.likeness), chosen)
+        except Unreadable as error:
+            problem = f"The row cannot be read: {error}."
+            yield Entry(BadCase(problem, id=row.fields.get("id"), metadata=row.fields), place)
+            continue
+        if fields not in announced:
+            announced.add(fields)
+            log.info("Fields: %s.", fields)
+        if any(entry.left_text_out for entry in entries):
+            log.info("At %s, text around the steps was left out.", place)
+        yield from entries

@@ -1,0 +1,71 @@
+"""Reading results files."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+
+from stepeval_local.errors import InputError
+from stepeval_local.result import FORMAT, Result
+from stepeval_local.runs.merging import RunRecords, split_runs
+from stepeval_local.terminal import log
+
+_RECORD_START = f'{{"format": {FORMAT}, "id": '.encode()
+
+
+def read_results(path: str | PathLike[str]) -> list[Result]:
+    """Every whole record. A last line that an interruption tore is not one, and is passed over."""
+    try:
+        with Path(path).open("rb") as lines:
+            return _parse(lines, str(path))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_runs(paths: Sequence[str]) -> list[RunRecords]:
+    """The runs in some files, of which - is standard input."""
+    files = [(p, _parse(sys.stdin.buffer, "stdin") if p == "-" else read_results(p)) for p in paths]
+    empty = [path for path, results in files if not results]
+    if len(empty) == len(files):
+        raise InputError(f"There are no records in {' or '.join(empty)}.")
+    for path in empty:
+        log.warning("There are no records in %s.", path)
+    return split_runs(files)
+
+
+def read_one_run(path: str) -> RunRecords:
+    runs = read_runs([path])
+    if len(runs) > 1:
+        raise InputError(f"{path} holds {len(runs)} runs. Give each its own file.")
+    return runs[0]
+
+
+def _parse(lines: Iterable[bytes], name: str) -> list[Result]:
+    results: list[Result] = []
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            if not _is_torn(line, follows_records=bool(results)):
+                raise _foreign(number, name, "it is not JSON", results) from error
+            log.warning("The last line of %s was cut short, and is not counted.", name)
+            break
+        try:
+            results.append(Result.from_dict(record))
+        except ValueError as error:
+            raise _foreign(number, name, error, results) from error
+    return results
+
+
+def _is_torn(line: bytes, follows_records: bool) -> bool:
+    """Only a last line can be. Alone in its file, it must at least begin like a record."""
+    begins_like_one = _RECORD_START.startswith(line[: len(_RECORD_START)])
+    return not line.endswith(b"\n") and (follows_records or begins_like_one)
+
+
+def _foreign(number: int, name: str, reason: object, earlier: list[Result]) -> InputError:
+    remedy = "Mend or delete that line." if earlier else "`judge -o` did not write this file."
+    return InputError(f"Line {number} of {name} is not a record: {reason}. {remedy}")

@@ -1,0 +1,92 @@
+"""The results file of a run in progress. At every moment it holds each finished record."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from stepeval_local.errors import InputError, StepEvalError
+from stepeval_local.files import replacing, sole_writer
+from stepeval_local.protocol.case import case_key
+from stepeval_local.result import JudgeInfo, Result
+from stepeval_local.runs.records import read_results
+from stepeval_local.runs.selection import RunRow
+from stepeval_local.terminal import counted, log
+
+
+@contextmanager
+def open_results(path: Path, rows: Sequence[RunRow]) -> Iterator["ResultsFile"]:
+    """Lock and read the file. Nothing in it changes until `begin`."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a regular file, so it cannot hold results.")
+    path = path.resolve() if path.is_symlink() else path
+    with ExitStack() as stack:
+        with _writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(sole_writer(path))
+        yield ResultsFile(path, rows)
+
+
+class ResultsFile:
+    def __init__(self, path: Path, rows: Sequence[RunRow]) -> None:
+        self.path = path
+        self._aside_path = path.with_suffix(f".unmatched{path.suffix}")
+        self._found = read_results(path) if path.exists() else []
+        self._aside = read_results(self._aside_path) if self._aside_path.exists() else []
+        keys = {case_key(row.case) for row in rows}
+        self._unmatched = [result for result in self._found if case_key(result) not in keys]
+        judged = [r for r in self._found if not (r.error and r.error.kind == "input")]
+        if judged and not any(case_key(result) in keys for result in judged):
+            raise InputError(
+                f"None of the {counted(len(self._found), 'record')} in {path} matches a row of "
+                "this run, so it belongs to another. Choose another -o."
+            )
+
+    def earlier_results(self, judge: JudgeInfo) -> list[Result]:
+        """What this judge has already said, records that were once set aside included."""
+        for result in self._found:
+            if result.judge.identity != judge.identity:
+                raise InputError(
+                    f"{self.path} was written by another judge, and a run must have only one. "
+                    f"Choose another -o.\n  there: {result.judge}\n  here:  {judge}"
+                )
+        return [r for r in self._aside if r.judge.identity == judge.identity] + self._found
+
+    def begin(self, known: Iterable[Result]) -> None:
+        """Set aside what matches no row, and leave only the records that stand."""
+        if self._unmatched:
+            aside = dict.fromkeys(map(_line, self._aside + self._unmatched))
+            _replace(self._aside_path, aside)
+            moved = counted(len(self._unmatched), "record")
+            log.warning("Moved %s that matched no row to %s.", moved, self._aside_path)
+        self.rewrite(known)
+        self._found = self._aside = self._unmatched = []
+
+    def append(self, results: Iterable[Result]) -> None:
+        with _writing(self.path), self.path.open("ab") as file:
+            file.writelines(map(_line, results))
+            file.flush()
+            os.fsync(file.fileno())
+
+    def rewrite(self, results: Iterable[Result]) -> None:
+        _replace(self.path, map(_line, results))
+
+
+def _line(result: Result) -> bytes:
+    return f"{result.to_json()}\n".encode()
+
+
+def _replace(path: Path, lines: Iterable[bytes]) -> None:
+    with _writing(path), replacing(path) as scratch, scratch.open("wb") as file:
+        file.writelines(lines)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StepEvalError(
+            f"Cannot write {path}: {error.strerror}. Finished records are safe: "
+            "once that is put right, the same command resumes."
+        ) from error

@@ -1,0 +1,33 @@
+"""A run whose cases come one by one, from a program that may be waiting for each answer."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from dataclasses import replace
+from queue import Queue
+
+from stepeval_local.protocol.case import AnyCase
+from stepeval_local.result import Result, RunPosition
+
+_READ_AHEAD = 256
+
+
+def judge_stream(
+    cases: Iterable[AnyCase], submit: Callable[[AnyCase], Future[Result]]
+) -> Iterator[Result]:
+    """Yield results in order. A thread does the reading, so no answer waits for more input."""
+    started: Queue[Future[Result] | None] = Queue(_READ_AHEAD)
+
+    def read() -> None:
+        try:
+            for case in cases:
+                started.put(submit(case))
+        except Exception as error:
+            failed: Future[Result] = Future()
+            failed.set_exception(error)
+            started.put(failed)
+        started.put(None)
+
+    threading.Thread(target=read, name="stepeval-input", daemon=True).start()
+    for row, future in enumerate(iter(started.get, None), 1):
+        yield replace(future.result(), run=RunPosition("stdin", None, row, None))

@@ -1,0 +1,1 @@
+"""Valid-plan rates, comparisons and reports, from records."""

@@ -1,0 +1,38 @@
+"""The value that each record has in a field of its metadata."""
+
+import json
+from collections.abc import Sequence
+
+from stepeval_local import dotted
+from stepeval_local.errors import InputError
+from stepeval_local.result import Result
+from stepeval_local.terminal import one_line
+
+NO_VALUE = "(none)"
+
+
+def field_values(results: Sequence[Result], field: str) -> list[str | None]:
+    names = dict.fromkeys(name for result in results for name in result.metadata)
+    path = field if field in names else field.removeprefix("metadata.")
+    if dotted.head(path) not in names:
+        path = next((name for name in names if name.casefold() == path.casefold()), path)
+    values = [dotted.pick(result.metadata, path) for result in results]
+    if all(value is None for value in values):
+        values = [dotted.pick(result.metadata, field) for result in results]
+    if field in ("id", "goal") and field not in names:
+        values = [getattr(result, field) for result in results]
+    if all(value is None for value in values):
+        listed = one_line(", ".join(["id", "goal", *names]), 600)
+        raise InputError(f"No record has the field {field}. The fields are: {listed}.")
+    return [_text(value) for value in values]
+
+
+def group_names(results: Sequence[Result], fields: Sequence[str]) -> list[tuple[str, ...]]:
+    columns = [[value or NO_VALUE for value in field_values(results, field)] for field in fields]
+    return list(zip(*columns, strict=True)) if columns else [()] * len(results)
+
+
+def _text(value: object) -> str | None:
+    if value is None or value == "":
+        return None
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

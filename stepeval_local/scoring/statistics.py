@@ -1,0 +1,76 @@
+"""Intervals and tests. docs/results.md gives the methods."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from statistics import NormalDist, fmean, stdev
+
+Interval = tuple[float, float]
+
+_Z = NormalDist().inv_cdf(0.975)
+
+
+def wilson(rate: float, size: float) -> Interval:
+    centre = rate + _Z**2 / (2 * size)
+    spread = _Z * math.sqrt(rate * (1 - rate) / size + _Z**2 / (4 * size**2))
+    low, high = ((centre + sign * spread) / (1 + _Z**2 / size) for sign in (-1, 1))
+    return 0.0 if rate == 0 else low, 1.0 if rate == 1 else high
+
+
+def clustered_interval(goals: Sequence[tuple[int, int]]) -> Interval:
+    """A 95% interval for the pass rate, from each goal's passes and cases.
+
+    Candidates for one goal tend to fail together, so they count as fewer independent cases.
+    """
+    cases = sum(size for _, size in goals)
+    rate = sum(passes for passes, _ in goals) / cases
+    if len(goals) == cases:
+        return wilson(rate, cases)
+    fewest = cases**2 / sum(size**2 for _, size in goals)  # If a goal's verdicts always agreed.
+    if len(goals) == 1 or rate in (0, 1):
+        return wilson(rate, fewest)
+    scatter = sum((passes - rate * size) ** 2 for passes, size in goals)
+    variance = len(goals) / (len(goals) - 1) * scatter / cases**2
+    effective = min(cases, rate * (1 - rate) / variance) if variance else cases
+    effective *= (_t(cases - 1) / _t(len(goals) - 1)) ** 2  # Few goals give a rough variance.
+    return wilson(rate, max(effective, fewest))
+
+
+def mean_difference_interval(differences: Sequence[float]) -> Interval:
+    """A 95% interval for the mean of paired differences between rates.
+
+    Half a pair is added for each of the four ways that two verdicts can fall, so that equal runs
+    do not get an interval of no width. With one candidate a goal, this is Agresti and Min's.
+    """
+    size = len(differences) + 2
+    mean = sum(differences) / size
+    variance = (sum(d * d for d in differences) + 1) / size - mean**2
+    spread = _Z * math.sqrt(variance / size)
+    observed = fmean(differences)
+    return max(-1, min(mean - spread, observed)), min(1, max(mean + spread, observed))
+
+
+def paired_test(differences: Sequence[float]) -> tuple[str, float]:
+    """The name and two-sided p-value of a test that the mean difference is zero."""
+    from scipy.special import bdtr, stdtr
+
+    changed = [d for d in differences if d]
+    if len({round(abs(d), 12) for d in changed}) <= 1:
+        fewer = min(sum(d > 0 for d in changed), sum(d < 0 for d in changed))
+        return "exact sign test", min(1.0, 2 * float(bdtr(fewer, len(changed), 0.5)))
+    score = fmean(differences) / (stdev(differences) / math.sqrt(len(differences)))
+    return "paired t-test", 2 * float(stdtr(len(differences) - 1, -abs(score)))
+
+
+def kappa(pairs: Sequence[tuple[str, str]]) -> float | None:
+    """Cohen's kappa, or None where both sides always say the same one thing."""
+    first, second = Counter(a for a, _ in pairs), Counter(b for _, b in pairs)
+    by_chance = sum(first[name] * second[name] for name in first) / len(pairs) ** 2
+    agreement = fmean(a == b for a, b in pairs)
+    return (agreement - by_chance) / (1 - by_chance) if by_chance < 1 else None
+
+
+def _t(freedom: int) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, 0.975))
