@@ -146,9 +146,10 @@ class Batcher:
             on_cpu=setup.plan.device == "cpu",
             stop=self._stop,
         )
-        self._pool = pool = _Pool(
-            cells, sequences, context, Scheduler(context, cells, sequences, rows)
+        scheduler: Scheduler[GreedyWriter] = Scheduler(
+            context, cells, sequences, rows, setup.plan.tile
         )
+        self._pool = pool = _Pool(cells, sequences, context, scheduler)
         if 0 < len(setup.preamble.tokens) <= cells:
             setup.preamble.put_in(context, rows)
             pool.scheduler.park(setup.preamble.tokens)

@@ -39,6 +39,11 @@ class Plan:
     batch_rows: int
     budget: int
 
+    @property
+    def tile(self) -> int:
+        """The CPU's kernels work on this many sequences at a time, full or not."""
+        return 16 if self.device == "cpu" else 1
+
 
 def plan_memory(
     shape: ModelShape, budget: int, process_bytes: int, device: str, gpu_free: Sequence[int] = ()

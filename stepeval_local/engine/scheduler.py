@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterable
+from itertools import islice, pairwise
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -56,12 +57,16 @@ class Scheduler(Generic[Work]):
     No sequence may hold more tokens than the pool has cells.
     """
 
-    def __init__(self, pool: Pool, cells: int, max_sequences: int, batch_rows: int) -> None:
+    def __init__(
+        self, pool: Pool, cells: int, max_sequences: int, batch_rows: int, tile: int = 1
+    ) -> None:
+        """A step costs as much for the first row of a `tile` as for all of it."""
         self.waiting: deque[Sequence[Work]] = deque()
         self.running: list[Sequence[Work]] = []
         self._pool = pool
         self._max_sequences = max_sequences
         self._batch_rows = batch_rows
+        self._tile = tile
         self._holders = np.zeros(cells, np.int16)
         self._free_cells = list(range(cells))
         self._free_slots = list(range(max_sequences, -1, -1))
@@ -107,7 +112,7 @@ class Scheduler(Generic[Work]):
         # The last token always runs, since its logits are needed.
         shared = min(max(shares, default=0), len(sequence.tokens) - 1)
         needed = len(sequence.tokens) - shared
-        if self.running and needed + self._headroom() > len(self._free_cells):
+        if self.running and not self._has_room(needed):
             return
         sequence.slot = self._free_slots.pop()
         if shared:
@@ -120,11 +125,16 @@ class Scheduler(Generic[Work]):
             self._parked = None
         self.running.append(self.waiting.popleft())
 
-    def _headroom(self) -> int:
-        """The cells that all will write before the first is likely to finish and free its own."""
+    def _has_room(self, needed: int) -> bool:
+        """Whether the next in line fits, and with it most of a tile if it would begin one."""
+        begins_tile = len(self.running) % self._tile == 0
+        joining = list(islice(self.waiting, max(1, self._tile * 2 // 3) if begins_tile else 1))
+        needed += sum(len(b.tokens) - b.common_prefix(a) for a, b in pairwise(joining))
+        # All keep writing until the first is likely to finish and free its cells.
         typical = sum(self._answer_lengths) // len(self._answer_lengths)
         steps = min(min(typical, each.max_tokens) - each.written for each in self.running)
-        return max(steps, _MIN_HEADROOM) * (len(self.running) + 1)
+        headroom = max(steps, _MIN_HEADROOM) * (len(self.running) + len(joining))
+        return needed + headroom <= len(self._free_cells)
 
     def _extend(self, sequence: Sequence[Work], count: int) -> Span[Work]:
         start = len(sequence.cells)

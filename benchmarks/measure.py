@@ -1,0 +1,85 @@
+"""Timing a process, and printing what was measured."""
+
+import os
+import platform
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from stepeval_local.engine.machine import default_threads
+from stepeval_local.files import GIB
+from stepeval_local.native.devices import devices
+from stepeval_local.native.library import BINDINGS
+from stepeval_local.scoring.tables import markdown_table
+
+COMMAND = str(Path(sys.executable).with_name("stepeval-local"))
+THREADS = default_threads()
+
+
+@dataclass(frozen=True)
+class Finished:
+    seconds: float
+    peak_bytes: int
+    output: str
+
+
+@dataclass(frozen=True)
+class Measurement:
+    side: str
+    cases: int
+    seconds: float
+    peak_bytes: int
+    answer_tokens: int
+
+    @property
+    def seconds_a_case(self) -> float:
+        return self.seconds / self.cases
+
+
+def run(*command: object, stdin: str = "", allowed: Sequence[int] = (0,)) -> Finished:
+    """Run a command to its end, timed from its start."""
+    start = time.perf_counter()
+    pipe = subprocess.PIPE
+    process = subprocess.Popen(list(map(str, command)), stdin=pipe, stdout=pipe, text=True)
+    assert process.stdin and process.stdout
+    with process.stdin:
+        process.stdin.write(stdin)
+    output = process.stdout.read()
+    status, peak = wait(process)
+    if status not in allowed:
+        sys.exit(f"{command[0]} failed with status {status}.")
+    return Finished(time.perf_counter() - start, peak, output)
+
+
+def wait(process: subprocess.Popen[str]) -> tuple[int, int]:
+    """A process's exit status and its peak resident bytes."""
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    return process.returncode, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def print_table(rows: Sequence[Sequence[object]]) -> None:
+    hardware = ", ".join(device.description for device in devices())
+    print(f"\n{hardware}, {THREADS} threads, {platform.system()}, {BINDINGS}\n")
+    print(markdown_table([[str(cell) for cell in row] for row in rows]), flush=True)
+
+
+def print_ratios(measurements: Sequence[Measurement]) -> None:
+    """The first measurement is the one that the others are set against."""
+    header = ["Side", "Cases", "Tokens/case", "s/case", "Cases/hour", "Peak GiB", "Ratio"]
+    rows = [
+        [
+            each.side,
+            each.cases,
+            round(each.answer_tokens / each.cases),
+            f"{each.seconds_a_case:.2f}",
+            f"{3600 / each.seconds_a_case:,.0f}",
+            f"{each.peak_bytes / GIB:.2f}",
+            f"{each.seconds_a_case / measurements[0].seconds_a_case:.2f}x",
+        ]
+        for each in measurements
+    ]
+    print_table([header, *rows])

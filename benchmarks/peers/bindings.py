@@ -1,0 +1,21 @@
+"""`llama_cpp.Llama` with a grammar. Reads a job, and prints its seconds and answer tokens."""
+
+import json
+import sys
+import time
+from typing import Any
+
+from llama_cpp import Llama, LlamaGrammar  # type: ignore[attr-defined,unused-ignore]
+
+job = json.load(sys.stdin)
+threads = job["threads"]
+model = Llama(job["model"], n_ctx=4608, n_threads=threads, n_threads_batch=threads, verbose=False)
+if job["preamble"]:
+    model.create_completion(job["preamble"], max_tokens=1)
+
+start, tokens = time.perf_counter(), 0
+for request in job["requests"]:
+    grammar = LlamaGrammar.from_string(request.pop("grammar"), verbose=False)
+    answer: Any = model.create_completion(**request, grammar=grammar, temperature=0)
+    tokens += answer["usage"]["completion_tokens"]
+print(json.dumps([time.perf_counter() - start, tokens]))

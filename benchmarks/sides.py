@@ -1,0 +1,86 @@
+"""Us and each peer, through the interface that its users call.
+
+Peers are timed once they have loaded the model and computed the prompt's preamble, so that their
+start-up decides nothing. We are timed from the start of the process.
+"""
+
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from measure import COMMAND, THREADS, Measurement, run
+from workload import ANSWER_TOKENS, Workload, read_jsonl
+
+from stepeval_local import Case, read_cases, read_results
+from stepeval_local.protocol.grammar import grammar_for
+from stepeval_local.protocol.prompt import Prompt
+
+PEERS = Path(__file__).with_name("peers")
+
+
+def judge_options(workload: Workload) -> list[object]:
+    model = ["--model", workload.model.path, "--prompt", workload.prompt]
+    return [*model, "--max-tokens", ANSWER_TOKENS, "--memory", workload.memory_gib]
+
+
+def ours(workload: Workload, cases: Path, *more: object) -> Measurement:
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "results.jsonl")
+        options = [*judge_options(workload), "--threads", THREADS, *more]
+        done = run(COMMAND, "judge", cases, "-o", output, *options, allowed=(0, 3))
+        results = read_results(output)
+    failed = [r.error for r in results if r.error and r.error.kind in ("runtime", "too_long")]
+    assert not failed, failed[0]
+    tokens = sum(result.usage.completion_tokens for result in results)
+    return Measurement("stepeval-local", len(results), done.seconds, done.peak_bytes, tokens)
+
+
+def bindings(workload: Workload, cases: Path, from_start: bool = False) -> Measurement:
+    job = {
+        "model": str(workload.model.path),
+        "threads": THREADS,
+        "preamble": "" if from_start else preamble_text(workload),
+        "requests": requests_for(workload, cases),
+    }
+    done = run(sys.executable, PEERS / "bindings.py", stdin=json.dumps(job))
+    seconds, tokens = json.loads(done.output)
+    seconds = done.seconds if from_start else seconds
+    return Measurement("llama_cpp.Llama", len(read_jsonl(cases)), seconds, done.peak_bytes, tokens)
+
+
+def card(workload: Workload, cases: Path, python: Path) -> Measurement:
+    job = {
+        "checkpoint": str(workload.checkpoint),
+        "threads": THREADS,
+        "prompt": workload.prompt.read_text(encoding="utf-8"),
+        "cases": read_jsonl(cases),
+        "max_tokens": ANSWER_TOKENS,
+    }
+    os.environ["PYTHONPATH"] = str(PEERS.parents[1] / "tests" / "reference")
+    done = run(python, PEERS / "model_card.py", stdin=json.dumps(job))
+    seconds, tokens = json.loads(done.output)
+    return Measurement(
+        "transformers, bf16", len(read_jsonl(cases)), seconds, done.peak_bytes, tokens
+    )
+
+
+def requests_for(workload: Workload, cases: Path) -> list[dict[str, Any]]:
+    """Each case as the text and the grammar that our own engine gets."""
+    prompt = Prompt(workload.prompt.read_text(encoding="utf-8"))
+    return [
+        {
+            "prompt": workload.model.chat.render(prompt.fill(case)),
+            "grammar": grammar_for(len(case.reference_steps), len(case.candidate_steps)),
+            "max_tokens": ANSWER_TOKENS,
+        }
+        for case in read_cases(cases)
+        if isinstance(case, Case)
+    ]
+
+
+def preamble_text(workload: Workload) -> str:
+    prompt = Prompt(workload.prompt.read_text(encoding="utf-8"))
+    return workload.model.chat.render(prompt.fill(Case("\0", [], []))).partition(" \0")[0]
