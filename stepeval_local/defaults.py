@@ -7,4 +7,5 @@ QUANT = "q4_k_m"
 DEVICES = ("auto", "cpu", "metal", "cuda")
 # The card says 2,048, then a retry with more. In greedy decoding, a retry is just going on.
 MAX_TOKENS = 4096
-TRIAL_OPTIONS = "--model HuggingFaceTB/SmolLM2-360M-Instruct --prompt generic"
+READ_AHEAD = 256  # How many cases of a stream are taken before their results are.
+TRIAL_OPTIONS = "--model HuggingFaceTB/SmolLM2-135M-Instruct --prompt generic"

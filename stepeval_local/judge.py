@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, Self
@@ -14,7 +15,7 @@ from stepeval_local import defaults
 from stepeval_local.engine.batcher import Setup
 from stepeval_local.engine.machine import choose_gpus, default_threads, plan_for
 from stepeval_local.engine.preamble import Preamble
-from stepeval_local.engine.request import Request
+from stepeval_local.engine.request import Completion, Request
 from stepeval_local.engine.worker import Worker
 from stepeval_local.errors import InputError, StepEvalError
 from stepeval_local.models import cache
@@ -23,12 +24,13 @@ from stepeval_local.native.library import build_description
 from stepeval_local.native.model import Model
 from stepeval_local.outcome import Outcomes
 from stepeval_local.protocol.answer import verdict_offset
-from stepeval_local.protocol.case import AnyCase, BadCase, by_goal, checked, size_problem
+from stepeval_local.protocol.case import AnyCase, BadCase, Case, by_goal, checked, size_problem
 from stepeval_local.protocol.encoding import Encoder
 from stepeval_local.protocol.grammar import grammar_for
+from stepeval_local.protocol.prompt import PromptChoice
 from stepeval_local.result import Result, in_order
 
-_READ_AHEAD = 256
+Job = Future[Any]  # One call's work. The engine drops it once the future is done or cancelled.
 
 
 class Judge:
@@ -42,7 +44,7 @@ class Judge:
         model: str | os.PathLike[str] | None = None,
         *,
         quant: str | None = None,
-        prompt: str | os.PathLike[str] | None = None,
+        prompt: PromptChoice = None,
         max_tokens: int = defaults.MAX_TOKENS,
         device: str = "auto",
         threads: int | None = None,
@@ -50,21 +52,19 @@ class Judge:
     ) -> None:
         _check_options(quant, max_tokens, device, threads, memory)
         choose_gpus(device)  # A missing device is refused before a long download.
-        self.model_file = file = locate(model, quant, prompt)
-        self.plan, gpus = plan_for(file.shape, device, memory)
-        self.info = file.judge_info(max_tokens, self.plan.device)
-        self._outcomes = Outcomes(self.info, file.shape.context, self.plan)
-        self._jobs: set[Future[Any]] = set()
+        file = locate(model, quant, prompt)
+        plan, gpus = plan_for(file.shape, device, memory)
+        self.info = file.judge_info(max_tokens, plan.device)
+        self._outcomes = Outcomes(self.info, file.shape.context, plan)
 
-        weights = Model(file.path, gpus, self.plan.gpu_layers)
+        weights = Model(file.path, gpus, plan.gpu_layers)
         self._encoder = Encoder(file.required_prompt, file.chat, file.token_rules, weights.tokenize)
-        stat = file.path.stat()
-        key = file.fingerprint, stat.st_mtime_ns, self.plan.gpu_layers, build_description()
+        key = file.fingerprint, file.path.stat().st_mtime_ns, plan.gpu_layers, build_description()
         preamble = Preamble(self._encoder.preamble(), cache.prompt_states(), ascii(key))
         threads = threads or default_threads()
-        self._worker = Worker(
-            Setup(weights, self.plan, threads, file.shape.context, file.end_tokens, preamble)
-        )
+        setup = Setup(weights, plan, threads, file.shape.context, file.end_tokens, preamble)
+        self._jobs: set[Job] = set()
+        self._worker = Worker(setup)
         self._worker.ended.add_done_callback(partial(_fail_all, self._jobs))
         self._close = weakref.finalize(self, self._worker.close)
 
@@ -91,7 +91,7 @@ class Judge:
         try:
             for case in cases:
                 ahead.append(self.submit(case))
-                while ahead and (ahead[0].done() or len(ahead) >= _READ_AHEAD):
+                while ahead and (ahead[0].done() or len(ahead) >= defaults.READ_AHEAD):
                     yield ahead[0].result()
                     ahead.popleft()
             while ahead:
@@ -105,12 +105,21 @@ class Judge:
         self, cases: Sequence[AnyCase]
     ) -> Generator[tuple[int, Result], None, None]:
         """Yield each case's index and result as soon as it is judged."""
+        job: Job = Future()
         finished: SimpleQueue[tuple[int, Result] | None] = SimpleQueue()
-        job = self._start(
-            by_goal([*map(checked, cases)]), lambda _, index, result: finished.put((index, result))
-        )
         job.add_done_callback(lambda _: finished.put(None))
+
+        def deliver(index: int, result: Result) -> None:
+            finished.put((index, result))
+
+        def requests(ordered: list[tuple[int, AnyCase]]) -> Iterator[Request]:
+            for index, case in ordered:
+                if job.done():
+                    return
+                yield from self._requests(job, case, partial(deliver, index))
+
         try:
+            self._start(job, requests(by_goal([*map(checked, cases)])))
             for _ in range(len(cases)):
                 yield finished.get() or job.result()
         finally:
@@ -118,12 +127,19 @@ class Judge:
 
     def submit(self, case: AnyCase) -> Future[Result]:
         """Start on one case and return at once. Cancelling the future stops the work."""
+        job: Job = Future()
+        return self._start(job, self._requests(job, checked(case), partial(_settle, job)))
 
-        def deliver(job: Future[Result], _: int, result: Result) -> None:
-            with suppress(InvalidStateError):
-                job.set_result(result)
+    def trace(self, case: Case, start: Sequence[int] = ()) -> Future[tuple[list[int], Completion]]:
+        """The prompt's token ids, and each token's margin in an answer that begins with `start`."""
+        job: Job = Future()
 
-        return self._start([(0, checked(case))], deliver)
+        def requests() -> Iterator[Request]:
+            prompt = self._encoder.encode(case)
+            request = self._request(job, case, prompt, lambda done: _settle(job, (prompt, done)))
+            yield replace(request, trace_from=start, max_tokens=len(start) or request.max_tokens)
+
+        return self._start(job, requests())
 
     def close(self) -> None:
         """Stop all work and give the memory back."""
@@ -135,55 +151,49 @@ class Judge:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _start(
-        self,
-        cases: Iterable[tuple[int, AnyCase]],
-        deliver: Callable[[Future[Any], int, Result], None],
-    ) -> Future[Any]:
-        job: Future[Any] = Future()
-
-        def requests() -> Iterator[Request]:
-            for index, case in cases:
-                if job.done():
-                    return
-                if request := self._request(case, partial(deliver, job, index), job.done):
-                    yield request
-
+    def _start(self, job: Job, requests: Iterator[Request]) -> Job:
         self._jobs.add(job)
         job.add_done_callback(self._jobs.discard)
-        self._worker.submit(requests())
+        self._worker.submit(requests)
         if self._worker.ended.done():
             _fail_all(self._jobs, self._worker.ended)
         return job
 
-    def _request(
-        self, case: AnyCase, deliver: Callable[[Result], None], is_abandoned: Callable[[], bool]
-    ) -> Request | None:
-        """The engine's request for a case, or None once an error has been delivered instead."""
+    def _requests(
+        self, job: Job, case: AnyCase, deliver: Callable[[Result], None]
+    ) -> Iterator[Request]:
+        """The case's request, or none after delivering an error. Runs on the engine's thread."""
         if isinstance(case, BadCase):
-            deliver(self._outcomes.error(case, "input", case.problem))
-        elif problem := size_problem(case):
-            deliver(self._outcomes.error(case, "too_long", problem))
-        else:
-            try:
-                prompt = self._encoder.encode(case)
-            except ValueError as error:
-                deliver(
-                    self._outcomes.error(case, "runtime", f"The model cannot be asked: {error}.")
-                )
-                return None
-            return Request(
-                prompt=prompt,
-                grammar=grammar_for(len(case.reference_steps), len(case.candidate_steps)),
-                max_tokens=self.info.max_tokens,
-                may_override_end=lambda text: verdict_offset(text) is not None,
-                deliver=lambda done: deliver(self._outcomes.of(case, len(prompt), done)),
-                is_abandoned=is_abandoned,
-            )
+            return deliver(self._outcomes.error(case, "input", case.problem))
+        if problem := size_problem(case):
+            return deliver(self._outcomes.error(case, "too_long", problem))
+        try:
+            prompt = self._encoder.encode(case)
+        except ValueError as error:
+            return deliver(self._outcomes.error(case, "runtime", f"For this case, {error}."))
+        outcome = partial(self._outcomes.of, case, len(prompt))
+        yield self._request(job, case, prompt, lambda done: deliver(outcome(done)))
         return None
 
+    def _request(
+        self, job: Job, case: Case, prompt: list[int], deliver: Callable[[Completion], None]
+    ) -> Request:
+        return Request(
+            prompt=prompt,
+            grammar=grammar_for(len(case.reference_steps), len(case.candidate_steps)),
+            max_tokens=self.info.max_tokens,
+            may_override_end=lambda text: verdict_offset(text) is not None,
+            deliver=deliver,
+            is_abandoned=job.done,
+        )
 
-def _fail_all(jobs: set[Future[Any]], ended: Future[None]) -> None:
+
+def _settle(job: Job, result: object) -> None:
+    with suppress(InvalidStateError):  # The caller may have cancelled it.
+        job.set_result(result)
+
+
+def _fail_all(jobs: set[Job], ended: Future[None]) -> None:
     for job in list(jobs):
         with suppress(InvalidStateError):
             job.set_exception(ended.exception() or StepEvalError("The judge is closed."))
@@ -196,11 +206,11 @@ def _check_options(
         raise InputError(f"quant must be one of {', '.join(defaults.QUANTS)}, not {quant!r}.")
     if device not in defaults.DEVICES:
         raise InputError(f"device must be one of {', '.join(defaults.DEVICES)}, not {device!r}.")
-    limits = {
-        "max_tokens": (max_tokens, 2**31),
-        "threads": (threads, 512),
-        "memory": (memory, 2**20),
-    }
-    for name, (value, most) in limits.items():
+    numbers = [
+        ("max_tokens", max_tokens, 2**31),
+        ("threads", threads, 512),
+        ("memory", memory, 2**20),
+    ]
+    for name, value, most in numbers:
         if value is not None and not 0 < value <= most:
             raise InputError(f"{name} must be above 0 and at most {most:,}, not {value}.")

@@ -117,6 +117,11 @@ class Result:
         record: dict[str, Any] = json.loads(self.to_json())
         return record
 
+    def _repr_html_(self) -> str:
+        from stepeval_local.integrations.notebook import result_html
+
+        return result_html(self)
+
     @classmethod
     def from_dict(cls, record: Mapping[str, Any]) -> Self:
         """Read a record back. Raise ValueError for anything else."""

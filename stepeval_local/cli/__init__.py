@@ -12,8 +12,10 @@ from typing import NoReturn
 import click
 
 from stepeval_local import __version__
+from stepeval_local.cli.bundle import bundle
 from stepeval_local.cli.compare import compare
 from stepeval_local.cli.convert import convert
+from stepeval_local.cli.doctor import doctor
 from stepeval_local.cli.judge import judge
 from stepeval_local.cli.report import report
 from stepeval_local.cli.status import Status
@@ -24,7 +26,7 @@ _SECONDS_TO_TIDY_UP = 1.2
 
 
 @click.group(
-    commands=[judge, report, compare, convert],
+    commands=[judge, report, compare, convert, doctor, bundle],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__)

@@ -104,6 +104,7 @@ def _shard(_: click.Context, __: click.Parameter, value: str | None) -> tuple[in
     callback=_shard,
     help="Judge part I of N, counting from 1.",
 )
+@option("--ray", group="Run", metavar="ADDRESS", help="Judge on this Ray cluster.")
 @fail_under_option("Run")
 def judge(**options: Any) -> Status:
     """Judge the cases in FILE, or one case.

@@ -5,16 +5,18 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from stepeval_local.cli import display
 from stepeval_local.cli.dry_run import show_dry_run
 from stepeval_local.cli.status import Status, status_of
 from stepeval_local.datasets.dataset import Dataset, load_dataset, read_bytes
 from stepeval_local.datasets.fields import Fields
-from stepeval_local.datasets.single import single_case
+from stepeval_local.datasets.single import case_from_files
 from stepeval_local.datasets.stream import begins_json_lines, stream_entries
+from stepeval_local.errors import StepEvalError
 from stepeval_local.result import Result, in_order
 from stepeval_local.runs.results_file import open_results
 from stepeval_local.runs.run import Evaluator, Run
@@ -51,13 +53,14 @@ class JudgeCommand:
     sample: int | None
     seed: int
     shard: tuple[int, int] | None
+    ray: str | None
     fail_under: float | None
 
     def run(self) -> Status:
         if self.file is None:
             assert self.reference and self.candidate
             files = [(name, _read(name)) for name in (self.reference, self.candidate)]
-            dataset = single_case(self.goal, *files)
+            dataset = case_from_files(self.goal, *files)
             if dataset.entries[0].left_text_out:
                 log.info("Text around the steps was left out. --dry-run shows what was taken.")
             return self._judge_dataset(dataset)
@@ -65,7 +68,9 @@ class JudgeCommand:
             return self._judge_file(read_bytes(self.file), self.file)
         stdin = _stdin()
         opening = list(_through_first_filled(stdin))
-        needs_all = self.output or self.references or self.dry_run or self.sample or self.shard
+        needs_all = any(
+            [self.output, self.references, self.dry_run, self.sample, self.shard, self.ray]
+        )
         if opening and begins_json_lines(opening[-1]) and not needs_all:
             return self._judge_stream(itertools.chain(opening, stdin))
         return self._judge_file(b"".join(opening) + stdin.read(), "stdin")
@@ -146,20 +151,23 @@ class JudgeCommand:
         return status_of([summary], self.fail_under)
 
     def _open_evaluator(self) -> AbstractContextManager[Evaluator]:
-        return self._open_judge()
+        if not self.ray:
+            return self._open_judge()
+        if not all(map(find_spec, ("ray", "pandas", "pyarrow"))):
+            raise StepEvalError('--ray needs the `ray` extra, or `pip install "ray[data]"`.')
+        from stepeval_local.integrations.ray import RayJudge
+
+        return RayJudge(self.ray, self.model, **self._judge_options)
 
     def _open_judge(self) -> "Judge":
         from stepeval_local.judge import Judge
 
-        return Judge(
-            self.model,
-            quant=self.quant,
-            prompt=self.prompt,
-            max_tokens=self.max_tokens,
-            device=self.device,
-            threads=self.threads,
-            memory=self.memory,
-        )
+        return Judge(self.model, **self._judge_options)
+
+    @property
+    def _judge_options(self) -> dict[str, Any]:
+        names = ("quant", "prompt", "max_tokens", "device", "threads", "memory")
+        return {name: getattr(self, name) for name in names}
 
 
 def _read(name: str) -> bytes:

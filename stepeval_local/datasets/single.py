@@ -1,8 +1,9 @@
-"""One case, from a goal and two files of steps."""
+"""One case, from its three parts."""
 
 import hashlib
+from typing import Any
 
-from stepeval_local.datasets.cases import RowReader
+from stepeval_local.datasets.cases import Entry, RowReader
 from stepeval_local.datasets.dataset import Dataset, reading
 from stepeval_local.datasets.fields import Fields
 from stepeval_local.datasets.formats import decode
@@ -10,12 +11,19 @@ from stepeval_local.datasets.rows import Row
 
 NamedBytes = tuple[str, bytes]
 
+_FIELDS = Fields("goal", "reference", "candidate")
 
-def single_case(goal: str | None, reference: NamedBytes, candidate: NamedBytes) -> Dataset:
-    values = {"--goal": goal, "--reference": _text(*reference), "--candidate": _text(*candidate)}
-    fields = Fields(*values)
-    entry = RowReader(Row("the case", values), fields).entry()
-    return Dataset("case", hashlib.sha256(ascii(values).encode()).hexdigest(), [entry], fields)
+
+def case_from_values(goal: Any, reference: Any, candidate: Any) -> Entry:
+    """Steps may be written in any way that a file's cell may."""
+    values = {"goal": goal, "reference": reference, "candidate": candidate}
+    return RowReader(Row("the case", values), _FIELDS).entry()
+
+
+def case_from_files(goal: str | None, reference: NamedBytes, candidate: NamedBytes) -> Dataset:
+    values = goal, _text(*reference), _text(*candidate)
+    digest = hashlib.sha256(ascii(values).encode()).hexdigest()
+    return Dataset("case", digest, [case_from_values(*values)], _FIELDS)
 
 
 def _text(name: str, content: bytes) -> str:

@@ -30,7 +30,11 @@ def spreadsheet_rows(content: bytes, likeness: Likeness) -> list[Row]:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = {
-            name: _sheet_cells(book.get_sheet_by_name(name).to_python(skip_empty_area=False))
+            name: _sheet_cells(
+                book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                )
+            )
             for name in book.sheet_names
         }
     except CalamineError as error:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from stepeval_local.engine.request import Completion, Ending, Request
+from stepeval_local.engine.request import Choice, Completion, Ending, Request
 from stepeval_local.native.grammar import Grammar
 from stepeval_local.native.model import Model
 
@@ -20,11 +20,13 @@ class GreedyWriter:
         self._text = bytearray()
         self._tokens = 0
         self._vetoed: list[range] = []
-        self._margins: list[tuple[range, float]] = []
+        self._trace: list[Choice] = []
 
     def write(self, logits: NDArray[np.float32]) -> int | Ending:
         """Choose the next token, or say why there is none."""
-        first = token = int(logits.argmax())
+        given = self.request.trace_from
+        ahead = given[self._tokens :] if given else ()
+        first = token = ahead[0] if ahead else int(logits.argmax())
         if not np.isfinite(logits[first]):
             raise ArithmeticError("the model's output is not a number, so its weights are damaged")
         if not self._accept(first):
@@ -37,14 +39,15 @@ class GreedyWriter:
         span = range(start, len(self._text))
         if token != first:
             self._vetoed.append(span)
-        if self.request.measure_margins:
-            self._margins.append((span, float(logits[token] - np.delete(logits, token).max())))
+        if given is not None:
+            margin = float(logits[token] - np.delete(logits, token).max())
+            self._trace.append(Choice(token, span, margin))
         return Ending.FINISHED if is_end else token
 
     def close(self, ending: Ending, detail: str = "") -> Completion:
         self._grammar.close()
         return Completion(
-            ending, bytes(self._text), self._tokens, self._vetoed, self._margins, detail
+            ending, bytes(self._text), self._tokens, self._vetoed, self._trace, detail
         )
 
     def _accept(self, token: int) -> bool:

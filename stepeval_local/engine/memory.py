@@ -22,12 +22,17 @@ class ModelShape:
     vocabulary: int
     context: int
     weight_bytes: int
-    layer_bytes: int
+    layer_bytes: int  # The mean.
 
     @property
     def cell_bytes_per_layer(self) -> int:
         """A key and a value in float16."""
         return 2 * 2 * self.kv_heads * self.head_size
+
+
+QWEN3_8B_Q4_K_M = ModelShape(
+    36, 4096, 12288, 32, 8, 128, 151_936, 40_960, 5_021_827_072, 115_572_736
+)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 
 class Ending(Enum):
@@ -14,6 +15,12 @@ class Ending(Enum):
     FAILED = auto()
 
 
+class Choice(NamedTuple):
+    token: int
+    span: range  # Its bytes in the text.
+    margin: float  # How far its logit led every other. Below zero, the model preferred another.
+
+
 @dataclass(frozen=True)
 class Completion:
     ending: Ending
@@ -21,8 +28,7 @@ class Completion:
     tokens: int = 0
     # For each token that the grammar put in place of the model's first choice, its bytes in `text`.
     vetoed: Sequence[range] = ()
-    # For each token, its bytes in `text` and how far its logit led the next best.
-    margins: Sequence[tuple[range, float]] = ()
+    trace: Sequence[Choice] = ()
     detail: str = ""
 
 
@@ -36,4 +42,5 @@ class Request:
     may_override_end: Callable[[bytes], bool]
     deliver: Callable[[Completion], None]
     is_abandoned: Callable[[], bool]
-    measure_margins: bool = False
+    # If given, the answer must begin with these tokens, and its completion has a trace.
+    trace_from: Sequence[int] | None = None

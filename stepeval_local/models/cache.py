@@ -18,11 +18,15 @@ def prompt_states() -> Path:
 
 
 def model_folder(name: str, *identity: object) -> Path:
-    return home() / "models" / f"{file_stem(name)}-{short_digest(identity)}"
+    return home() / "models" / f"{_file_stem(name)}-{short_digest(identity)}"
 
 
-def file_stem(name: str) -> str:
-    return re.sub(r"[^\w.-]+", "-", name.rsplit("/", 1)[-1])
+def file_name(name: str, quant: str) -> str:
+    return f"{_file_stem(name)}-{quant.upper()}.gguf"
+
+
+def _file_stem(name: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", name.rsplit("/", 1)[-1]).lstrip(".")
 
 
 def short_digest(value: object) -> str:

@@ -1,6 +1,7 @@
 """From what `--model` says to one GGUF file."""
 
 import os
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,25 +9,34 @@ from stepeval_local import defaults
 from stepeval_local.errors import InputError, StepEvalError
 from stepeval_local.models.model_file import ModelFile, read_model_file
 from stepeval_local.models.source import Source
-from stepeval_local.protocol.prompt import Prompt, load_prompt
+from stepeval_local.protocol.prompt import Prompt, PromptChoice, load_prompt
 
 
 def default_model() -> str:
-    return os.environ.get(defaults.MODEL_VARIABLE) or defaults.MODEL
+    """The one that the user set, or that a bundle installed, or StepEval."""
+    bundled = Path(sys.prefix, "share", "stepeval-local")
+    return os.environ.get(defaults.MODEL_VARIABLE) or (
+        str(bundled) if any(bundled.glob("*.gguf")) else defaults.MODEL
+    )
 
 
 def locate(
-    model: str | os.PathLike[str] | None,
-    quant: str | None = None,
-    prompt: str | os.PathLike[str] | None = None,
+    model: str | os.PathLike[str] | None, quant: str | None = None, prompt: PromptChoice = None
 ) -> ModelFile:
-    """The file to judge with, converted first if need be, and the prompt that was asked for."""
-    model, chosen = os.fspath(model or default_model()), load_prompt(prompt)
-    file = find_converted(model, quant, chosen)
-    if not file:
-        quants = [(quant or defaults.QUANT).lower()]
-        file = read_model_file(Source(model).convert_to_cache(quants, needs_prompt=not chosen)[0])
+    """The file to judge with, and in it the prompt that was asked for."""
+    chosen = load_prompt(prompt)
+    file = obtain(os.fspath(model or default_model()), quant, chosen)
     return replace(file, prompt=chosen or file.required_prompt)
+
+
+def obtain(model: str, quant: str | None, prompt: Prompt | None) -> ModelFile:
+    """The model's file, downloaded and converted first if need be."""
+    if found := find_converted(model, quant, prompt):
+        return found
+    [path] = Source(model).convert_to_cache(
+        [(quant or defaults.QUANT).lower()], needs_prompt=not prompt
+    )
+    return read_model_file(path)
 
 
 def find_converted(model: str, quant: str | None, prompt: Prompt | None = None) -> ModelFile | None:

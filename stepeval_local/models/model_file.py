@@ -43,6 +43,10 @@ class ModelFile:
             raise no_prompt_error(self.name)
         return self.prompt
 
+    def is_intact(self) -> bool:
+        """Reads the whole file. One with no checksum cannot be shown to have changed."""
+        return not self.checksum or self.checksum == stamp.checksum_of(self.path, self.data_offset)
+
     def judge_info(self, max_tokens: int, device: str) -> JudgeInfo:
         return JudgeInfo(
             model=self.name,
@@ -117,8 +121,9 @@ def _shape(path: Path, header: Header) -> ModelShape:
         raise ValueError("the file is cut short. Convert or copy it again")
     width = _required(header, f"{family}.embedding_length")
     heads = _required(header, f"{family}.attention.head_count")
+    layers = _required(header, f"{family}.block_count")
     return ModelShape(
-        layers=_required(header, f"{family}.block_count"),
+        layers=layers,
         width=width,
         feed_forward=_required(header, f"{family}.feed_forward_length"),
         heads=heads,
@@ -127,7 +132,7 @@ def _shape(path: Path, header: Header) -> ModelShape:
         vocabulary=len(header.integers("tokenizer.ggml.token_type")),
         context=_required(header, f"{family}.context_length"),
         weight_bytes=sum(tensor.size for tensor in tensors.values()),
-        layer_bytes=sum(t.size for name, t in tensors.items() if name.startswith("blk.0.")),
+        layer_bytes=sum(t.size for name, t in tensors.items() if name.startswith("blk.")) // layers,
     )
 
 

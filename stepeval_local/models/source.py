@@ -36,7 +36,7 @@ class Source:
             raise StepEvalError(f"There is no model at {text}: no such file or folder.")
 
     def file_name(self, quant: str) -> str:
-        return f"{cache.file_stem(self.name)}-{quant.upper()}.gguf"
+        return cache.file_name(self.name, quant)
 
     def cache_folder(self, prompt: Prompt | None = None) -> Path:
         """Files that store another prompt are kept apart, so that they never stand in."""

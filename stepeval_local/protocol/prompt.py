@@ -50,14 +50,17 @@ class Prompt:
         )
 
 
+PromptChoice = Prompt | str | PathLike[str] | None
+
+
 def numbered(steps: Sequence[str]) -> str:
     return "\n".join(f"{number}. {step}" for number, step in enumerate(steps, 1))
 
 
-def load_prompt(choice: str | PathLike[str] | None) -> Prompt | None:
+def load_prompt(choice: PromptChoice) -> Prompt | None:
     """The prompt that `--prompt` names: a file, or `generic`."""
-    if choice is None:
-        return None
+    if choice is None or isinstance(choice, Prompt):
+        return choice
     if choice == "generic":
         return Prompt((resources.files(__package__) / "generic.md").read_text(encoding="utf-8"))
     try:

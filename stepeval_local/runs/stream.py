@@ -6,17 +6,16 @@ from concurrent.futures import Future
 from dataclasses import replace
 from queue import Queue
 
+from stepeval_local.defaults import READ_AHEAD
 from stepeval_local.protocol.case import AnyCase
 from stepeval_local.result import Result, RunPosition
-
-_READ_AHEAD = 256
 
 
 def judge_stream(
     cases: Iterable[AnyCase], submit: Callable[[AnyCase], Future[Result]]
 ) -> Iterator[Result]:
     """Yield results in order. A thread does the reading, so no answer waits for more input."""
-    started: Queue[Future[Result] | None] = Queue(_READ_AHEAD)
+    started: Queue[Future[Result] | None] = Queue(READ_AHEAD)
 
     def read() -> None:
         try:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
+from html import escape
 from typing import Any
 
 from stepeval_local.protocol.case import goal_key
@@ -39,6 +40,9 @@ class Summary:
     def __str__(self) -> str:
         errors = [] if self.errors else ["No errors."]
         return "\n".join([self.rate_line(), *errors, *self.caveats()])
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(str(self))}</p>".replace("\n", "<br>")
 
     def rate_line(self) -> str:
         if self.vpr is None:

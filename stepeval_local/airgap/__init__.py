@@ -1,0 +1,1 @@
+"""Bundles for machines with no network, and the checks that a machine can judge."""

@@ -1,0 +1,34 @@
+import json
+
+import click
+
+from stepeval_local.cli.options import json_option, model_option
+from stepeval_local.cli.status import Status
+
+
+@click.command()
+@model_option()
+@json_option()
+def doctor(model: str | None, as_json: bool) -> Status:
+    """Check that this machine can judge.
+
+    With a model on disk, it also checks the file, runs its self-test and measures the speed,
+    which takes a few minutes with an 8B model on a CPU.
+    """
+    from dataclasses import asdict
+
+    from stepeval_local.airgap.doctor import run_checks
+    from stepeval_local.terminal import printable
+
+    checks = []
+    for check in run_checks(model):
+        checks.append(check)
+        if not as_json:
+            status = check.status.upper() if check.status == "failed" else check.status
+            print(printable(f"{status:8}{check.name:11}{check.detail}"))
+            if check.remedy:
+                print(printable(f"{'':19}{check.remedy}"))
+    is_well = all(check.status != "failed" for check in checks)
+    if as_json:
+        print(json.dumps({"ok": is_well, "checks": [*map(asdict, checks)]}))
+    return Status.DONE if is_well else Status.COULD_NOT_RUN
