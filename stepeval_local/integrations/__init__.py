@@ -1,0 +1,1 @@
+"""Thin layers between the one Judge and other tools."""

@@ -1,0 +1,65 @@
+"""A scorer for Inspect, registered as `stepeval_local/stepeval`."""
+
+import asyncio
+import threading
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from inspect_ai.scorer import CORRECT, INCORRECT, Score, Scorer, Target, accuracy, scorer, stderr
+from inspect_ai.solver import TaskState
+
+from stepeval_local import defaults
+from stepeval_local.datasets.single import case_from_values
+
+if TYPE_CHECKING:
+    from stepeval_local.judge import Judge
+
+_loading = threading.Lock()
+
+
+@scorer(metrics=[accuracy(), stderr()])
+def stepeval(
+    model: str | None = None,
+    quant: str | None = None,
+    prompt: str | None = None,
+    max_tokens: int = defaults.MAX_TOKENS,
+    device: str = "auto",
+    threads: int | None = None,
+    memory: float | None = None,
+) -> Scorer:
+    """Judge the completion as a procedure for the input's goal, with the target as reference.
+
+    A procedure with no critical failure is correct, so accuracy is the valid-plan rate. The
+    arguments are those of `Judge`.
+    """
+    options: dict[str, Any] = {"quant": quant, "prompt": prompt, "max_tokens": max_tokens}
+    options |= {"device": device, "threads": threads, "memory": memory}
+
+    def load() -> "Judge":
+        with _loading:
+            return _shared_judge(model, **options)
+
+    async def score(state: TaskState, target: Target) -> Score:
+        # Inspect keeps a text target as a list of one, so only a longer list is one of steps.
+        reference = list(target) if len(target) > 1 else target.text
+        answer = state.output.completion
+        case = case_from_values(state.input_text, reference, answer).case
+        judge = await asyncio.to_thread(load)
+        result = await judge.evaluate_async(case)
+        details: dict[str, Any] = {"answer": answer, "metadata": result.to_dict()}
+        if result.error:
+            reason = "scoring_failed" if result.error.kind == "input" else "grader_failed"
+            return Score.unscored(reason=reason, explanation=result.error.message, **details)
+        value = CORRECT if result.verdict == "no_failure" else INCORRECT
+        return Score(value=value, explanation=result.reasoning, **details)
+
+    return score
+
+
+@cache
+def _shared_judge(model: str | None, **options: Any) -> "Judge":
+    """One for all samples and tasks, until the process ends."""
+    # Inspect loads this module in every run, whether or not the scorer is used.
+    from stepeval_local.judge import Judge
+
+    return Judge(model, **options)
