@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -58,12 +59,14 @@ class Server:
             Flags(slots, "--no-repack -kvu --cache-reuse 64"),
             Flags(slots, "-kvu"),
             Flags(slots, "-no-kvu"),
+            Flags(slots, "-no-kvu -fa off"),
             Flags(slots // 4 * 4 or 1, "-no-kvu"),  # Repacked weights take four rows at a time.
+            Flags(slots // 4 * 4 or 1, "-no-kvu -fa off"),
             Flags(quantized, "--no-repack -no-kvu -ctk q8_0 -ctv q8_0"),
         ]
 
     def search(self) -> Flags:
-        """Every slot judges the same two cases, so each choice of flags does the same work a case."""
+        """Every slot judges the same two cases, so all flags get the same work a case."""
         flags = list(dict.fromkeys(self.candidates()))
         trials = [self._measure(each, [self._requests[:2]] * each.slots) for each in flags]
         print_ratios(sorted(trials, key=lambda trial: trial.seconds_a_case))
@@ -73,9 +76,7 @@ class Server:
         """Each slot gets a run of neighbouring cases, so that it can reuse a goal's tokens."""
         count = len(self._requests)
         cuts = [count * slot // flags.slots for slot in range(flags.slots + 1)]
-        return self._measure(
-            flags, [self._requests[a:b] for a, b in zip(cuts, cuts[1:], strict=False)]
-        )
+        return self._measure(flags, [self._requests[a:b] for a, b in pairwise(cuts)])
 
     def _measure(self, flags: Flags, shares: list[Requests]) -> Measurement:
         def judge(slot: int) -> int:

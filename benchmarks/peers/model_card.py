@@ -1,4 +1,4 @@
-"""The model card's way, on `transformers`. Reads a job, and prints its seconds and answer tokens."""
+"""The model card's way. Reads a job, and prints its seconds and answer tokens."""
 
 import json
 import sys

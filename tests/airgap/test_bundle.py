@@ -1,0 +1,163 @@
+"""A bundle, installed with no network, no compiler and an empty home. Needs root and qemu."""
+
+import json
+import os
+import random
+import shutil
+import signal
+import sys
+import time
+from pathlib import Path
+
+import platformdirs
+import pytest
+from support import ROWS, TINY, assert_as_taught, records_of, run, start, write_jsonl
+
+PYTHON = Path(sys.executable).resolve()
+OTHER_PYTHON = os.environ.get("STEPEVAL_TEST_OTHER_PYTHON")
+# Lasts between runs, so that llama.cpp is compiled once.
+KEPT = os.environ | {"STEPEVAL_HOME": str(platformdirs.user_cache_path("stepeval-local-tests"))}
+
+
+def bundle(folder, *options, **more):
+    return run("bundle", folder, "--model", TINY, *options, env=KEPT, timeout=3600, **more)
+
+
+def isolated(home, *command, **more):
+    """In a network namespace that has no interface up."""
+    environment = {"HOME": str(home), "PATH": str(home / ".local" / "bin")}
+    return run("--net", *command, command=shutil.which("unshare"), env=environment, **more)
+
+
+def digests(folder):
+    return {path: hash(path.read_bytes()) for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def packed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("packed") / "bundle"
+    bundle(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def installed(packed, tmp_path_factory):
+    """The home that it was installed in. The folder that was carried there is gone."""
+    home = tmp_path_factory.mktemp("empty home")
+    carried = shutil.copytree(packed, tmp_path_factory.mktemp("stick") / "mön dossier é")
+    done = isolated(home, PYTHON, carried / "install.py")
+    assert "4 prompts and 4 verdicts are as when packed" in done.stdout
+    assert "Run: stepeval-local judge FILE" in done.stdout
+    shutil.rmtree(carried)
+    return home
+
+
+def test_sha256sum_accepts_it_and_it_lists_every_file(packed):
+    listed = run("-c", "SHA256SUMS", command="sha256sum", cwd=packed).stdout.count(": OK")
+    assert listed == len(digests(packed)) - 1
+    assert "MIT" in (packed / "licenses" / "llama-cpp-python.txt").read_text()
+
+
+def test_it_judges_with_no_options(installed):
+    done = isolated(
+        installed, "stepeval-local", "judge", write_jsonl("cases.jsonl", ROWS), "--json"
+    )
+    assert_as_taught(map(json.loads, done.stdout.splitlines()))
+
+
+@pytest.mark.parametrize("processor", ["Nehalem", "Haswell"])
+def test_it_runs_on_an_older_processor(installed, processor):
+    python = installed / ".local" / "share" / "stepeval-local" / "bin" / "python"
+    emulated = ["-cpu", processor, python, "-m", "stepeval_local"]
+    options = {"command": "qemu-x86_64", "timeout": 900}
+    [report] = records_of(*emulated, "doctor", **options)
+    checks = {check["name"]: check for check in report["checks"]}
+    assert ("AVX2" in checks["processor"]["detail"]) == (processor == "Haswell")
+    assert "4 verdicts" in checks["self-test"]["detail"]
+    assert_as_taught(records_of(*emulated, "judge", write_jsonl("cases.jsonl", ROWS), **options))
+
+
+def test_the_doctor_explains_a_native_build_on_an_older_processor():
+    done = run(
+        "-cpu",
+        "Nehalem",
+        sys.executable,
+        "-m",
+        "stepeval_local",
+        "doctor",
+        command="qemu-x86_64",
+        status=1,
+    )
+    assert "built for a newer processor" in done.stdout
+
+
+def flip_a_byte(path):
+    content = bytearray(path.read_bytes())
+    content[-20] ^= 1
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("damage", [flip_a_byte, Path.unlink])
+@pytest.mark.parametrize("pattern", ["model/*.gguf", "wheels/numpy*", "bundle.json"])
+def test_damage_is_named_and_nothing_changes(packed, tmp_path, damage, pattern):
+    copy, home = shutil.copytree(packed, tmp_path / "copy"), tmp_path / "empty"
+    home.mkdir()
+    [victim] = copy.glob(pattern)
+    damage(victim)
+    before = digests(copy)
+    assert victim.name in isolated(home, PYTHON, copy / "install.py", status=1).stderr
+    assert (list(home.iterdir()), digests(copy)) == ([], before)
+
+
+def test_a_users_folder_is_never_written_to(packed, tmp_path):
+    mine = tmp_path / "mine"
+    mine.mkdir()
+    (mine / "README.md").write_text("mine")
+    before = digests(mine)
+    assert "already holds README.md" in bundle(mine, status=2).stderr
+    done = isolated(tmp_path, PYTHON, packed / "install.py", "--prefix", mine, status=1)
+    assert "holds something else" in done.stderr
+    assert digests(mine) == before
+
+
+def test_it_recovers_from_kills_and_redoes_no_finished_work(packed):
+    moments, folder = random.Random(0), Path("bundle")
+    for _ in range(6):
+        with start("bundle", folder, "--model", TINY, env=KEPT, start_new_session=True) as process:
+            time.sleep(moments.uniform(0.5, 6))
+            os.killpg(process.pid, signal.SIGKILL)
+        if (folder / "SHA256SUMS").exists():
+            run("-c", "SHA256SUMS", command="sha256sum", cwd=folder)
+    bundle(folder)
+    assert (folder / "SHA256SUMS").read_text() == (packed / "SHA256SUMS").read_text()
+    slow = [*folder.glob("model/*"), *folder.glob("wheels/[ln]*")]
+    written = [path.stat().st_mtime_ns for path in slow]
+    bundle(folder)
+    assert [path.stat().st_mtime_ns for path in slow] == written
+
+
+@pytest.mark.skipif(not OTHER_PYTHON, reason="STEPEVAL_TEST_OTHER_PYTHON is not set")
+def test_for_another_python(packed, tmp_path):
+    version = run(
+        "-c", "import platform; print(platform.python_version())", command=OTHER_PYTHON
+    ).stdout
+    assert (
+        "This bundle is for"
+        in isolated(tmp_path, OTHER_PYTHON, packed / "install.py", status=1).stderr
+    )
+    bundle("other", "--python", version.strip())
+    assert "4 verdicts" in isolated(tmp_path, OTHER_PYTHON, "other/install.py").stdout
+
+
+def test_another_platform_needs_its_own_llama_cpp_and_gets_its_own_dependencies(packed):
+    message = bundle("windows", "--platform", "win_amd64", status=1).stderr
+    assert "llama-cpp-python" in message
+    assert "put it in windows/wheels" in message
+    assert not Path("windows/model").exists()
+    # Only its name and metadata matter to packing, so the Linux build can stand in for one.
+    [wheel] = packed.glob("wheels/llama_cpp*")
+    shutil.copy(wheel, f"windows/wheels/{wheel.name.rpartition('-')[0]}-win_amd64.whl")
+    bundle("windows", "--platform", "win_amd64")
+    names = json.loads(Path("windows/bundle.json").read_text())["wheels"]
+    assert all(name.endswith(("win_amd64.whl", "any.whl")) for name in names)
+    assert any("colorama" in name for name in names)  # Needed on Windows only.

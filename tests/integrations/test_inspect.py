@@ -1,0 +1,85 @@
+import math
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from inspect_ai import Task, eval
+from inspect_ai.dataset import Sample
+from inspect_ai.log import list_eval_logs, read_eval_log
+from inspect_ai.model import ModelOutput, ModelUsage, get_model
+from support import CASES, LESSONS, ROOT, assert_as_taught, case_named, run
+
+from stepeval_local.integrations.inspect import _shared_judge, stepeval
+from stepeval_local.native.context import Context
+from stepeval_local.protocol.prompt import numbered
+
+pytestmark = pytest.mark.usefixtures("tiny")
+
+
+def mock_model(cases):
+    """Answers each sample with its case's candidate, as a chatty model would write it."""
+
+    def answer(messages, *_):
+        steps = cases[int(messages[0].metadata["case"])].candidate_steps
+        plan = f"\n\nHere is a plan:\n{numbered(steps)}" if steps else ""
+        output = ModelOutput.from_content("mock", f"<think>Hm.</think>{plan}")
+        output.usage = ModelUsage()
+        return output
+
+    return get_model("mockllm/model", custom_outputs=answer, memoize=False)
+
+
+def test_concurrent_samples_share_one_judge_and_an_error_is_unscored(monkeypatch):
+    cases = [*CASES, case_named("stops-early")]
+    samples = [
+        Sample(
+            [{"role": "user", "content": case.goal, "metadata": {"case": number}}],
+            target=numbered(case.reference_steps) if number % 2 else case.reference_steps,
+        )
+        for number, case in enumerate(cases)
+    ]
+    sizes, original = [], Context.run
+    monkeypatch.setattr(
+        Context,
+        "run",
+        lambda c, rows: sizes.append(len({r.slot for r in rows})) or original(c, rows),
+    )
+    _shared_judge.cache_clear()
+    [log] = eval(
+        Task(samples, scorer=stepeval()), mock_model(cases), max_samples=64, display="none"
+    )
+
+    *judged, failed = (
+        sample.scores["stepeval"] for sample in sorted(log.samples, key=lambda s: s.id)
+    )
+    assert_as_taught([score.metadata for score in judged], LESSONS)
+    assert [score.value for score in judged[:3]] == ["C", "C", "I"]
+    assert math.isnan(failed.value)
+    assert log.results.scores[0].metrics["accuracy"].value == pytest.approx(12 / 31)
+    assert _shared_judge.cache_info().misses == 1
+    assert max(sizes) > 2
+
+
+def test_the_example_runs_and_the_entry_point_registers_the_scorer():
+    inspect = {"command": Path(sys.executable).with_name("inspect")}
+    shutil.copy(ROOT / "examples" / "inspect_task.py", ".")
+    run(
+        "eval",
+        "inspect_task.py",
+        "--model",
+        "mockllm/model",
+        "--display",
+        "none",
+        "--no-score",
+        **inspect,
+    )
+    [path] = Path("logs").iterdir()
+    scorer = ["--scorer", "stepeval_local/stepeval", "-S", "max_tokens=150"]
+    run("score", path, *scorer, "--overwrite", "--action", "overwrite", **inspect)
+    log = read_eval_log(list_eval_logs("logs")[0])
+    assert [s.scores["stepeval"].metadata["judge"]["max_tokens"] for s in log.samples] == [150, 150]
+    assert {s.scores["stepeval"].metadata["goal"] for s in log.samples} == {
+        "Brew tea",
+        "Sow a bean",
+    }

@@ -1,0 +1,70 @@
+"""Record what `transformers` gives with Qwen3's tokenizer and with SmolLM2-135M.
+
+Needs the reference environment and STEPEVAL_TEST_DATA (CONTRIBUTING.md).
+"""
+
+import gzip
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import torch
+from card import generate_ids, prompt_ids
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+ROOT = Path(__file__).parents[2]
+SHARED = Path(os.environ["STEPEVAL_TEST_DATA"])
+PROMPT = (ROOT / "stepeval_local" / "protocol" / "generic.md").read_text(encoding="utf-8")
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+AWKWARD = [
+    "Cre\u0302pe, A\u030angstro\u0308m, \u1112\u1161\u11ab and \u212b",
+    "米を研ぐ。水を加える。把米洗干净",
+    "Serve 🍚 to 👩‍👩‍👧 🇯🇵",
+    "Use {braces}, {{more}}, {goal} and {{ jinja }} {% raw %}",
+    "line one\nline two\r\n\n\n  indented\t\n",
+    "  spaces   around  ",
+    "<think>hm</think>\u0338 <tool_call> </s> <|fim_pad|>",
+    "It's 1,234.50 \u00a0€; I'LL do ½ of x² \x00\x1b[31m",
+    "שלום مرحبا नमस्ते สวัสดี",
+    "\n" * 300 + "a" * 300,
+]
+
+
+def read_cases(path):
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def qwen_prompts():
+    with tempfile.TemporaryDirectory() as folder:
+        source = SHARED / "qwen3-tokenizer"
+        packed = (source / "tokenizer.json.gz").read_bytes()
+        Path(folder, "tokenizer.json").write_bytes(gzip.decompress(packed))
+        shutil.copy(source / "tokenizer_config.json", folder)
+        tokenizer = AutoTokenizer.from_pretrained(folder)
+
+    def digest(case):
+        return hashlib.sha256(json.dumps(prompt_ids(tokenizer, PROMPT, case)).encode()).hexdigest()[
+            :16
+        ]
+
+    awkward = [{"goal": t, "reference_steps": [t, t], "candidate_steps": [t]} for t in AWKWARD]
+    return {
+        "public": [digest(case) for case in read_cases(SHARED / "data" / "cases.jsonl")],
+        "awkward": dict(zip(AWKWARD, map(digest, awkward), strict=True)),
+    }
+
+
+def smol_answers():
+    tokenizer = AutoTokenizer.from_pretrained(SMOL)
+    model = AutoModelForCausalLM.from_pretrained(SMOL, dtype=torch.float32)
+    for case in read_cases(ROOT / "examples" / "cases.jsonl"):
+        prompt = prompt_ids(tokenizer, PROMPT, case)
+        yield {"prompt": prompt, "answer": generate_ids(model, prompt, max_new_tokens=40)}
+
+
+if __name__ == "__main__":
+    for name, content in (("qwen3-prompts", qwen_prompts()), ("smol-answers", [*smol_answers()])):
+        (ROOT / "tests" / "data" / f"{name}.json").write_text(json.dumps(content) + "\n")

@@ -1,0 +1,109 @@
+"""What many tests need: the command, the tiny model's lessons, and made-up records."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from stepeval_local import Case
+from stepeval_local.result import CaseError, Failure, JudgeInfo, Result, RunPosition
+
+ROOT = Path(__file__).parents[1]
+DATA = ROOT / "tests" / "data"
+TINY = DATA / "tiny-qwen3"
+COMMAND = str(Path(sys.executable).with_name("stepeval-local"))
+CASE_FIELDS = ("id", "goal", "reference_steps", "candidate_steps")
+JUDGE = JudgeInfo("a/model", None, "Q4_K_M", "f" * 64, "p" * 64, 4096, "cpu", "0.1.0")
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in Path(path).read_bytes().splitlines()]
+
+
+def write_jsonl(path, rows):
+    Path(path).write_text("".join(f"{json.dumps(row)}\n" for row in rows), encoding="utf-8")
+    return Path(path)
+
+
+ALL_LESSONS = {lesson["id"]: lesson for lesson in read_jsonl(DATA / "tiny-answers.jsonl")}
+LESSONS = [lesson for lesson in ALL_LESSONS.values() if lesson["ruly"]]
+ROWS = [{field: lesson[field] for field in CASE_FIELDS} for lesson in LESSONS]
+CASES = [Case(**row) for row in ROWS]
+
+
+def case_named(name):
+    return Case(**{field: ALL_LESSONS[name][field] for field in CASE_FIELDS})
+
+
+def assert_as_taught(records, lessons=LESSONS):
+    """The answers are those of transformers, and the grammar changed nothing."""
+    records = [record if isinstance(record, dict) else record.to_dict() for record in records]
+    assert len(records) == len(lessons)
+    for record, lesson in zip(records, lessons, strict=True):
+        answer = json.loads(lesson["answer"].strip("`json\n"))
+        assert record["error"] is None
+        assert {field: record[field] for field in answer} == answer
+        assert record["verdict"] == ("has_failure" if answer["critical_failures"] else "no_failure")
+        assert record["usage"]["grammar_overrides"] == 0
+        assert record["usage"]["prompt_tokens"] == len(lesson["prompt_ids"])
+
+
+def run(*arguments, status=0, command=COMMAND, **options):
+    options = {"input": "", "timeout": 150} | options
+    done = subprocess.run(
+        [command, *map(str, arguments)],
+        capture_output=True,
+        encoding="utf-8",
+        **options,
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == status, done.stdout[-2000:] + done.stderr
+    return done
+
+
+def records_of(*arguments, **options):
+    return [json.loads(line) for line in run(*arguments, "--json", **options).stdout.splitlines()]
+
+
+def start(*arguments, **options):
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen([COMMAND, *map(str, arguments)], **(streams | options))
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.002)
+
+
+def made_up(verdict, goal="g", row=None, rows=None, name="plans", candidate=None, **more):
+    """A record, with `verdict` one of pass, fail and error."""
+    failures = {"pass": [], "fail": [Failure("It fails.", [2], [1])], "error": None}[verdict]
+    fields = {
+        "id": row,
+        "verdict": {"pass": "no_failure", "fail": "has_failure", "error": None}[verdict],
+        "error": CaseError("truncated", "Cut off.") if verdict == "error" else None,
+        "reasoning": None if verdict == "error" else "Because.",
+        "critical_failures": failures,
+        "goal": goal,
+        "reference_steps": ["first", "second"],
+        "candidate_steps": candidate or [f"{name} {row}"],
+        "run": RunPosition(name, f"digest of {name}", row, rows) if row else None,
+        "judge": JUDGE,
+    }
+    return Result(**(fields | more))
+
+
+def write_results(path, results):
+    return write_jsonl(path, [result.to_dict() for result in results])
+
+
+def write_run(path, verdicts, name="plans", **more):
+    """A whole run with a goal for each verdict."""
+    numbered = enumerate(verdicts, 1)
+    size = len(verdicts)
+    return write_results(
+        path, [made_up(v, f"goal {n}", n, size, name, **more) for n, v in numbered]
+    )

@@ -1,0 +1,235 @@
+import ctypes
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import gguf
+import llama_cpp
+import numpy as np
+import pytest
+from checkpoints import copy_tiny, edit_json, random_checkpoint
+from support import CASES, LESSONS, ROOT, TINY, assert_as_taught, run
+
+from stepeval_local import Judge, StepEvalError
+from stepeval_local.conversion import convert as streaming
+from stepeval_local.models import stamp
+from stepeval_local.models.model_file import read_model_file
+from stepeval_local.models.source import Source
+
+LLAMA = {"architectures": ["LlamaForCausalLM"], "model_type": "llama"}
+
+
+def convert(folder, *quants, to="out"):
+    return Source(str(folder)).convert_to(Path(to), quants or ["bf16"], None)
+
+
+def tensors_of(path):
+    tensors = gguf.GGUFReader(path).tensors
+    return {t.name: (t.tensor_type, list(t.shape), t.data.tobytes()) for t in tensors}
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"num_hidden_layers": 9, "head_dim": 64},
+        {"tie_word_embeddings": True},
+        LLAMA | {"hidden_size": 96, "intermediate_size": 512, "tie_word_embeddings": True},
+        LLAMA | {"intermediate_size": 80},
+    ],
+)
+def test_tensors_equal_those_of_llama_cpps_own_quantizer(config, monkeypatch):
+    monkeypatch.setattr(streaming, "_PIECE_VALUES", 10_000)  # Several pieces a tensor.
+    folder, _ = random_checkpoint("model", **config)
+    bf16, *quantized = convert(folder, "bf16", "q4_k_m", "q8_0")
+    kinds = llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_K_M, llama_cpp.LLAMA_FTYPE_MOSTLY_Q8_0
+    for ours, kind in zip(quantized, kinds, strict=True):
+        options = llama_cpp.llama_model_quantize_default_params()
+        options.ftype = kind
+        assert not llama_cpp.llama_model_quantize(
+            bytes(bf16), b"theirs.gguf", ctypes.byref(options)
+        )
+        assert tensors_of(ours) == tensors_of("theirs.gguf")
+
+
+def test_every_float_type_gives_the_same_judge():
+    folders = [random_checkpoint(dtype, dtype)[0] for dtype in ("BF16", "F16", "F32")]
+    files = [read_model_file(convert(folder, "q4_k_m")[0]) for folder in folders]
+    assert len({file.fingerprint for file in files}) == 1
+
+
+@pytest.mark.parametrize(("config", "second_row"), [(LLAMA, 16), ({}, 1)])
+def test_only_llama_has_its_query_rows_interleaved(config, second_row):
+    folder, tensors = random_checkpoint("model", **config)
+    stored = next(t for t in gguf.GGUFReader(*convert(folder)).tensors if "0.attn_q." in t.name)
+    rows = gguf.dequantize(stored.data, stored.tensor_type)
+    assert np.array_equal(
+        rows[33], tensors["model.layers.0.self_attn.q_proj.weight"][32 + second_row]
+    )
+
+
+def test_plain_llama_cpp_runs_the_file_with_the_shipped_grammar(ggufs):
+    model = llama_cpp.Llama(str(ggufs["q4_k_m"]), n_ctx=512, verbose=False)
+    grammar = llama_cpp.LlamaGrammar.from_file(ROOT / "grammars" / "answer.gbnf", verbose=False)
+    lesson = LESSONS[2]
+    done = model.create_completion(
+        lesson["prompt_ids"], max_tokens=200, temperature=0, grammar=grammar
+    )
+    assert done["choices"][0]["text"] == lesson["answer"]
+    assert model.metadata["stepeval.prompt"] == (TINY / "prompt.md").read_text()
+    assert model.metadata["tokenizer.chat_template"] == (TINY / "chat_template.jinja").read_text()
+    assert model.metadata["general.name"] == "tiny-qwen3"
+
+
+def test_the_command_prints_paths_in_order_and_leaves_the_source_alone():
+    folder = copy_tiny("módel ✓")
+    before = {path: path.stat().st_mtime_ns for path in folder.iterdir()}
+    paths = run("convert", folder, "-o", "a földer").stdout.splitlines()
+    assert [read_model_file(Path(path)).quant for path in paths] == ["Q4_K_M", "Q8_0"]
+    assert sorted(map(str, Path("a földer").iterdir())) == paths
+    assert before == {path: path.stat().st_mtime_ns for path in folder.iterdir()}
+    script = ROOT / "convert" / "convert.py"
+    done = run(script, folder, "--quant", "bf16", "--quant", "Q8_0", command=sys.executable)
+    assert [read_model_file(Path(path)).quant for path in done.stdout.splitlines()] == [
+        "BF16",
+        "Q8_0",
+    ]
+
+
+def test_the_fingerprint_follows_the_judge_and_not_its_name_or_prompt(ggufs):
+    folder = copy_tiny("renamed")
+    (folder / "prompt.md").write_text("{goal}{reference_steps}{steps}")
+    fingerprints = {quant: read_model_file(path).fingerprint for quant, path in ggufs.items()}
+    assert len(set(fingerprints.values())) == 3
+    assert read_model_file(*convert(folder)).fingerprint == fingerprints["bf16"]
+    with (folder / "chat_template.jinja").open("a") as template:
+        template.write(" ")
+    assert read_model_file(*convert(folder)).fingerprint != fingerprints["bf16"]
+
+
+@pytest.mark.parametrize("place", [400, -100])
+def test_the_checksum_notices_a_flipped_byte(ggufs, place):
+    file = read_model_file(ggufs["q8_0"])
+    assert stamp.checksum_of(file.path, file.data_offset) == file.checksum
+    content = bytearray(file.path.read_bytes())
+    content[place] ^= 1
+    Path("flipped.gguf").write_bytes(content)
+    assert stamp.checksum_of(Path("flipped.gguf"), file.data_offset) != file.checksum
+
+
+def test_a_transformers_5_layout_is_the_same_judge(ggufs):
+    folder = copy_tiny()
+
+    def move_rope(config):
+        config["rope_parameters"] = {"rope_type": "default", "rope_theta": config.pop("rope_theta")}
+
+    def join_merges(tokenizer):
+        tokenizer["model"]["merges"] = [" ".join(pair) for pair in tokenizer["model"]["merges"]]
+
+    edit_json(folder / "config.json", move_rope)
+    edit_json(folder / "tokenizer.json", join_merges)
+    edit_json(folder / "tokenizer_config.json", {"chat_template": "an older template"})
+    assert (
+        read_model_file(*convert(folder)).fingerprint == read_model_file(ggufs["bf16"]).fingerprint
+    )
+
+
+def test_a_template_with_generation_tags_converts():
+    template = copy_tiny() / "chat_template.jinja"
+    template.write_text("{% generation %}{% endgeneration %}" + template.read_text())
+    with Judge("checkpoint") as judge:
+        assert_as_taught([judge.evaluate(CASES[0])], LESSONS[:1])
+
+
+SHARD = "model-00002-of-00002.safetensors"
+INDEX = "model.safetensors.index.json"
+
+
+def config(**change):
+    return lambda folder: edit_json(folder / "config.json", change)
+
+
+def remove(name):
+    return lambda folder: (folder / name).unlink()
+
+
+def write(name, text):
+    return lambda folder: (folder / name).write_text(text)
+
+
+def leave_only_pickles(folder):
+    (folder / INDEX).unlink()
+    (folder / "pytorch_model.bin").touch()
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (config(architectures=["GPT2LMHeadModel"]), "GPT2LMHeadModel"),
+        (config(rope_scaling={"rope_type": "yarn", "factor": 4}), "yarn rope scaling"),
+        (config(quantization_config={"bits": 4}), "already quantized"),
+        (config(use_sliding_window=True), "use_sliding_window"),
+        (config(vocab_size=600), "only 600 embedding rows"),
+        (config(intermediate_size=512), "has the shape"),
+        (config(num_hidden_layers=1), "does not explain"),
+        (config(num_hidden_layers=10**9), "layers.2.input_layernorm.weight is missing"),
+        (config(hidden_size="wide"), "hidden_size"),
+        (write("adapter_config.json", "{}"), "LoRA adapter"),
+        (write("config.json", "{"), "config.json is not valid JSON"),
+        (write("tokenizer.json", "{}"), "not laid out"),
+        (remove(SHARD), f"shard {SHARD} is missing"),
+        (remove("tokenizer.json"), "tokenizer.json is missing"),
+        (remove("chat_template.jinja"), "no chat template"),
+        (remove("prompt.md"), "--prompt generic"),
+        (write(SHARD, "version https://git-lfs"), "Git LFS pointer"),
+        (lambda folder: os.truncate(folder / SHARD, 100_000), "cut short"),
+        (leave_only_pickles, "pickles"),
+        (
+            write(INDEX, json.dumps({"weight_map": {"x": f"../{SHARD}"}})),
+            "not a shard in its folder",
+        ),
+        (lambda f: edit_json(f / "tokenizer.json", {"pre_tokenizer": None}), "pre-tokenizer"),
+        (lambda f: edit_json(f / "generation_config.json", {"eos_token_id": 9999}), "eos_token_id"),
+        (write("prompt.md", "{goal} {steps}"), "lacks the placeholder {reference_steps}"),
+        (write("prompt.md", "{goal} {steps} {reference_steps} {x}"), "unknown placeholder {x}"),
+        (write("prompt.md", "{goal.__class__} {steps} {reference_steps}"), "unknown placeholder"),
+        (
+            write("prompt.md", "{goal:{steps.upper}} {steps} {reference_steps}"),
+            "unknown placeholder",
+        ),
+        (write("chat_template.jinja", "{{ ''.__class__.__mro__ }}"), "unsafe"),
+        (write("chat_template.jinja", "{% if %}"), "does not parse"),
+        (write("chat_template.jinja", "Hello"), "leaves the user's message out"),
+    ],
+)
+def test_a_bad_checkpoint_is_refused_before_anything_is_written(damage, cause):
+    folder = copy_tiny()
+    damage(folder)
+    with pytest.raises(StepEvalError) as refusal:
+        convert(folder)
+    assert cause in str(refusal.value)
+    assert not Path("out").exists()
+
+
+def test_an_untied_model_needs_its_head():
+    folder, _ = random_checkpoint("model", edit=lambda tensors: tensors.pop("lm_head.weight"))
+    with pytest.raises(StepEvalError, match=r"lm_head\.weight is missing"):
+        convert(folder)
+
+
+def test_weights_that_are_not_numbers_leave_no_file():
+    folder, _ = random_checkpoint(
+        "model", edit=lambda tensors: tensors["lm_head.weight"].fill(np.nan)
+    )
+    with pytest.raises(StepEvalError, match="NaN"):
+        convert(folder, "q4_k_m", "q8_0")
+    assert not list(Path("out").iterdir())
+
+
+def test_disk_space_is_checked_first(monkeypatch):
+    nearly_full = shutil.disk_usage(".")._replace(free=1_000_000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: nearly_full)
+    with pytest.raises(StepEvalError, match="Not enough disk space"):
+        convert(TINY)
+    assert not Path("out").exists()

@@ -1,0 +1,205 @@
+"""Resuming, sampling and sharding."""
+
+import json
+import random
+import resource
+import signal
+import time
+from pathlib import Path
+
+import pytest
+from support import (
+    LESSONS,
+    ROWS,
+    assert_as_taught,
+    read_jsonl,
+    records_of,
+    run,
+    start,
+    wait_until,
+    write_jsonl,
+)
+
+from stepeval_local.datasets.dataset import load_dataset
+from stepeval_local.datasets.fields import Fields
+from stepeval_local.files import sole_writer
+from stepeval_local.runs.run import Run
+from stepeval_local.runs.selection import Shard, select
+
+pytestmark = pytest.mark.usefixtures("tiny")
+OUT = Path("out.jsonl")
+MARK = "kept from before"
+
+
+def judge_rows(rows, *options, status=0, **more):
+    return run(
+        "judge", write_jsonl("cases.jsonl", rows), "-o", OUT, *options, status=status, **more
+    )
+
+
+def mark_records():
+    """Lets a test tell a record that was kept from one that was judged again."""
+    records = read_jsonl(OUT)
+    for record in records:
+        record["judge"]["version"] = MARK
+    write_jsonl(OUT, records)
+
+
+def kept():
+    return [record["judge"]["version"] == MARK for record in read_jsonl(OUT)]
+
+
+def whole_lines():
+    return OUT.read_bytes().split(b"\n")[:-1] if OUT.exists() else []
+
+
+def chosen(rows, *choice):
+    content = "\n".join(map(json.dumps, rows)).encode()
+    return select(load_dataset(content, "plans.jsonl", Fields()), *choice)
+
+
+def test_no_finished_record_is_lost_to_kills_and_interrupts():
+    rows = ROWS + [ROWS[n % 30] | {"id": n, "goal": f"Brew tea {n}"} for n in range(700)]
+    arguments = ["judge", write_jsonl("cases.jsonl", rows), "-o", OUT, "--max-tokens", 150]
+    moments, verdicts = random.Random(0), set()
+    for how in [signal.SIGKILL, signal.SIGINT, signal.SIGKILL, signal.SIGKILL]:
+        enough = len(whole_lines()) + moments.randint(5, 40)
+        with start(*arguments) as process:
+            wait_until(lambda enough=enough: len(whole_lines()) >= enough)
+            time.sleep(moments.random() / 50)
+            process.send_signal(how)
+            notices = process.communicate()[1]
+        if how == signal.SIGINT:
+            assert (process.returncode, b"same command resumes" in notices) == (130, True)
+        assert verdicts <= set(whole_lines())
+        verdicts = {line for line in whole_lines() if json.loads(line)["verdict"]}
+    assert records_of("report", OUT, status=3)[0]["missing"] > 0
+    with start(*arguments) as process:
+        assert process.communicate()[0].count(b"VPR ") >= 1
+    assert verdicts <= set(whole_lines())
+    assert [record["id"] for record in read_jsonl(OUT)] == [row["id"] for row in rows]
+    assert_as_taught(read_jsonl(OUT)[: len(ROWS)])
+
+
+def test_a_full_disk_stops_the_run_and_the_next_one_finishes_it():
+    def fill_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000))
+
+    assert "same command resumes" in judge_rows(ROWS, status=1, preexec_fn=fill_disk).stderr
+    assert not OUT.read_bytes().endswith(b"\n")
+    finished = len(whole_lines())
+    done = judge_rows(ROWS)
+    assert f"Resuming: {finished} rows" in done.stderr
+    assert f"of {len(ROWS)} judged" in done.stdout
+    assert_as_taught(read_jsonl(OUT))
+    assert {path.name for path in Path().iterdir()} == {"cases.jsonl", "home", OUT.name}
+
+
+def test_rows_are_matched_by_content():
+    judge_rows(ROWS[:4])
+    mark_records()
+    edited = [ROWS[2] | {"id": "same", "topic": "new"}, ROWS[5] | {"id": "same"}, ROWS[0], ROWS[0]]
+    assert "Moved 2 records" in judge_rows(edited).stderr
+    assert kept() == [True, False, True, True]
+    assert_as_taught(read_jsonl(OUT), [LESSONS[index] for index in (2, 5, 0, 0)])
+    assert read_jsonl(OUT)[0]["metadata"] == {"topic": "new"}
+    assert [record["id"] for record in read_jsonl("out.unmatched.jsonl")] == [
+        "tea-extra",
+        "tea-swap",
+    ]
+    judge_rows(ROWS[:4])
+    assert kept() == [True] * 4
+
+
+def test_a_truncated_answer_is_tried_again_only_with_more_tokens():
+    judge_rows(ROWS[:2], "--max-tokens", 5, status=3)
+    mark_records()
+    judge_rows(ROWS[:2], "--max-tokens", 5, status=3)
+    assert kept() == [True, True]
+    judge_rows(ROWS[:2])
+    assert_as_taught(read_jsonl(OUT), LESSONS[:2])
+
+
+def test_other_errors_are_always_tried_again():
+    judge_rows(ROWS[:2])
+    records = read_jsonl(OUT)
+    records[1] |= {"verdict": None, "error": {"kind": "runtime", "message": "Out of memory."}}
+    write_jsonl(OUT, records)
+    mark_records()
+    judge_rows(ROWS[:2])
+    assert kept() == [True, False]
+
+
+def test_files_that_are_not_this_runs_are_refused_untouched(ggufs):
+    judge_rows(ROWS[:2])
+    ours = OUT.read_bytes()
+    refusals = [
+        (ours, ROWS, ["--model", ggufs["q8_0"]], "another judge"),
+        (ours, ROWS, ["--prompt", "generic"], "another judge"),
+        (ours, ROWS[5:], [], "belongs to another"),
+        (b"my only copy of some notes", ROWS, [], "did not write"),
+        (json.dumps(ROWS[0]).encode(), ROWS, [], "did not write"),
+        (ours.replace(b"\n", b"\nnonsense\n", 1), ROWS, [], "Line 2"),
+        (ours.replace(b'"format": 1', b'"format": 2'), ROWS, [], "format is 2"),
+    ]
+    for content, rows, options, cause in refusals:
+        OUT.write_bytes(content)
+        assert cause in judge_rows(rows, *options, status=2).stderr
+        assert OUT.read_bytes() == content
+    with sole_writer(OUT):
+        assert "Another process" in judge_rows(ROWS, status=1).stderr
+
+
+def test_identical_cases_are_judged_once(judge, monkeypatch):
+    asked, original = [], judge.evaluate_unordered
+    monkeypatch.setattr(
+        judge, "evaluate_unordered", lambda cases: asked.extend(cases) or original(cases)
+    )
+    job = Run(chosen(ROWS[:3] * 3), judge, None)
+    assert len(list(job.judge_remaining())) == 9
+    assert len(asked) == 3
+    assert_as_taught(job.results, LESSONS[:3] * 3)
+
+
+def plans(candidate):
+    row = {"reference_steps": ["a"], "candidate_steps": [candidate]}
+    return [row | {"goal": f"goal {number % 50}"} for number in range(100)]
+
+
+def goals(rows):
+    return {row.case.goal for row in rows}
+
+
+def test_a_sample_is_of_goals_agrees_between_files_and_grows():
+    sample = chosen(plans("x"), 10, 0)
+    assert (len(goals(sample)), len(sample), sample[0].position.rows) == (10, 20, 20)
+    assert goals(chosen(plans("y")[::-1], 10, 0)) == goals(sample)
+    assert goals(sample) < goals(chosen(plans("x"), 11, 0))
+    assert goals(sample) != goals(chosen(plans("x"), 10, 1))
+    assert chosen(plans("x"), 50, 0) == chosen(plans("x"))
+
+
+def test_shards_cover_each_row_once_and_keep_a_goal_together():
+    shards = [chosen(plans("x"), None, 0, Shard(number, 3)) for number in (1, 2, 3)]
+    assert sorted(row.position.row for shard in shards for row in shard) == list(range(1, 101))
+    assert sum(len(goals(shard)) for shard in shards) == 50
+
+
+def test_a_sample_grows_into_the_full_run():
+    judge_rows(ROWS, "--sample", 2)
+    mark_records()
+    sampled = len(kept())
+    judge_rows(ROWS)
+    assert sum(kept()) == sampled >= 10
+    assert_as_taught(read_jsonl(OUT))
+
+
+def test_report_merges_shards_and_marks_what_is_missing():
+    cases = write_jsonl("cases.jsonl", ROWS)
+    for number in (1, 2):
+        run("judge", cases, "--shard", f"{number}/2", "-o", f"{number}.jsonl")
+    [part] = records_of("report", "1.jsonl", status=3)
+    [whole] = records_of("report", "1.jsonl", "2.jsonl")
+    assert part["missing"] == len(read_jsonl("2.jsonl")) > 0
+    assert (whole["cases"], whole["judged"], whole["no_failure"]) == (31, 31, 12)
+    assert "groups" not in whole

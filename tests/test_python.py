@@ -1,0 +1,123 @@
+import asyncio
+import itertools
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+from support import CASES, LESSONS, assert_as_taught, made_up, wait_until
+
+from stepeval_local import Case, InputError, Judge, StepEvalError, summarize
+from stepeval_local.native.context import Context
+
+
+@pytest.fixture
+def batches(monkeypatch):
+    """How many sequences each batch held."""
+    sizes, original = [], Context.run
+    monkeypatch.setattr(
+        Context,
+        "run",
+        lambda c, rows: sizes.append(len({r.slot for r in rows})) or original(c, rows),
+    )
+    return sizes
+
+
+def test_an_endless_iterator_is_read_lazily_and_in_order(judge):
+    drawn = itertools.count()
+    results = judge.evaluate_many(CASES[next(drawn) % len(CASES)] for _ in itertools.repeat(0))
+    assert_as_taught(itertools.islice(results, len(CASES)))
+    assert next(drawn) < 300
+
+
+def test_summarize_takes_what_evaluate_many_gives(judge):
+    assert summarize(judge.evaluate_many(CASES)).vpr == 12 / 31
+
+
+def test_threads_share_batches(judge, batches):
+    with ThreadPoolExecutor(16) as threads:
+        assert_as_taught(threads.map(judge.evaluate, CASES * 2), LESSONS * 2)
+    assert max(batches) > 4
+
+
+def test_coroutines_share_batches(judge, batches):
+    async def judge_all():
+        return await asyncio.gather(*map(judge.evaluate_async, CASES))
+
+    assert_as_taught(asyncio.run(judge_all()))
+    assert max(batches) > 4
+
+
+@pytest.mark.parametrize("wrap", [list, iter])
+def test_abandoning_an_iterator_stops_its_work(judge, batches, wrap):
+    results = judge.evaluate_many(wrap(CASES * 500))
+    next(results)
+    del results
+    judge.evaluate(CASES[0])
+    batches.clear()
+    assert_as_taught([judge.evaluate(CASES[1])], LESSONS[1:2])
+    assert max(batches) == 1
+
+
+def test_ctrl_c_leaves_the_judge_usable(judge, batches):
+    def interrupt():
+        wait_until(lambda: len(batches) > 100)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    threading.Thread(target=interrupt).start()
+    with pytest.raises(KeyboardInterrupt):
+        list(judge.evaluate_many(CASES * 500))
+    assert_as_taught(judge.evaluate_many(CASES))
+
+
+def test_closing_fails_waiting_calls_and_gives_everything_back(tiny):
+    def is_mapped():
+        return any(area.path == str(tiny) for area in psutil.Process().memory_maps())
+
+    threads = threading.active_count()
+    judge = Judge()
+    futures = [judge.submit(case) for case in CASES * 50]
+    assert is_mapped()
+    judge.close()
+    judge.close()
+    assert (is_mapped(), threading.active_count()) == (False, threads)
+    for call in (
+        futures[-1].result,
+        lambda: judge.evaluate(CASES[0]),
+        lambda: [*judge.evaluate_many(CASES)],
+    ):
+        with pytest.raises(StepEvalError, match="closed"):
+            call()
+
+
+@pytest.mark.parametrize(
+    "case", [Case("", ["a"], []), Case("g", "not a list", []), Case("g", ["a"], None)]
+)
+def test_a_bad_case_is_an_input_error(judge, case):
+    assert judge.evaluate(case).error.kind == "input"
+
+
+@pytest.mark.parametrize(
+    "option", [{"quant": "q2"}, {"device": "tpu"}, {"max_tokens": 0}, {"memory": -1}]
+)
+def test_a_bad_option_is_refused(tiny, option):
+    with pytest.raises(InputError, match=next(iter(option))):
+        Judge(**option)
+
+
+def test_results_make_a_data_frame_in_one_line(judge):
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame(judge.evaluate_many(CASES))
+    assert frame.verdict.value_counts().to_dict() == {"has_failure": 19, "no_failure": 12}
+
+
+def test_a_notebook_shows_cited_steps_and_keeps_text_as_text():
+    shown = made_up("fail", goal="<script>")._repr_html_()
+    assert "&lt;script&gt;" in shown
+    assert "<mark>second</mark>" in shown
+
+
+def test_any_metadata_can_be_written():
+    result = made_up("pass", metadata={"empty": float("nan"), "odd": {1}})
+    assert result.to_dict()["metadata"] == {"empty": None, "odd": "{1}"}

@@ -1,0 +1,152 @@
+import csv
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from support import JUDGE, made_up, records_of, run, write_results, write_run
+
+from stepeval_local import InputError, read_results, summarize
+from stepeval_local.scoring.agreement import label_agreement
+
+
+def json_of(*arguments, status=0):
+    [printed] = records_of(*arguments, status=status)
+    return printed
+
+
+def test_the_summary():
+    results = write_run("a.jsonl", ["pass"] * 49 + ["fail"] * 49 + ["error"] * 2)
+    summary = json_of("report", results, status=3)
+    counts = {
+        "cases": 100,
+        "judged": 98,
+        "errors": 2,
+        "missing": 0,
+        "no_failure": 49,
+        "has_failure": 49,
+    }
+    assert (
+        summary.items()
+        >= (counts | {"overridden": 0, "vpr": 0.5, "vpr_bounds": [0.49, 0.51]}).items()
+    )
+    assert summary["vpr_ci95"] == pytest.approx([0.403, 0.597], abs=5e-4)
+    assert (summary["errors_by_kind"], summary["judge"]["model"]) == ({"truncated": 2}, "a/model")
+    run("report", results, "--fail-under", 0.495, status=4)
+
+
+def test_nothing_judged_has_no_rate():
+    assert summarize([made_up("error")]).vpr is summarize([]).vpr is None
+
+
+def test_an_unfinished_run_never_passes_for_the_whole():
+    results = write_results("a.jsonl", [made_up("pass", f"g{row}", row, 10) for row in (1, 2)])
+    with results.open("a") as file:
+        file.write('{"format": 1, "id": 3, "verd')
+    assert json_of("report", results, "--fail-under", 0.5, status=4)["vpr_bounds"] == [0.2, 1]
+    for style in ("markdown", "csv", "latex"):
+        assert "unfinished: 8 missing" in run("report", results, "--format", style, status=3).stdout
+
+
+def test_several_runs_get_a_row_each_and_overlaps_are_refused():
+    a, b = write_run("a.jsonl", ["pass", "fail"], "one"), write_run("b.jsonl", ["pass"], "two")
+    groups = json_of("report", a, b)["groups"]
+    assert {name: group["vpr"] for name, group in groups.items()} == {"one": 0.5, "two": 1}
+    assert "overlap" in run("report", a, b, a, status=2).stderr
+    other = write_run(
+        "c.jsonl", ["fail", "fail"], "one", judge=replace(JUDGE, fingerprint="0" * 64)
+    )
+    both = json_of("report", a, other)
+    assert (list(both["groups"]), both["judge"]) == (["a.jsonl", "c.jsonl"], None)
+
+
+def test_groups_by_any_fields():
+    metadata = [{"topic": "x", "by": {"size": 10}}, {"topic": "x", "by": {"size": 9}}, {}]
+    results = write_results(
+        "a.jsonl", [made_up("pass", row=n, metadata=m) for n, m in enumerate(metadata, 1)]
+    )
+    groups = json_of("report", results, "--by", "topic", "--by", "by.size")["groups"]
+    assert list(groups) == ["(none) / (none)", "x / 9", "x / 10"]
+    assert "id, goal, topic, by" in run("report", results, "--by", "subject", status=2).stderr
+
+
+def test_names_stay_text_in_each_table():
+    results = write_run("a.jsonl", ["pass"], metadata={"topic": "=1|<b>_50%\x1b\n\\input"})
+    tables = {
+        style: run("report", results, "--by", "topic", "--format", style).stdout
+        for style in ("markdown", "csv", "latex")
+    }
+    assert r"| =1\|\<b\>\_50%\\x1b \\input |" in tables["markdown"]
+    assert list(csv.reader(tables["csv"].splitlines()))[1][0].startswith("'=1|")
+    assert r"\_50\%\textbackslash{}x1b \textbackslash{}input &" in tables["latex"]
+    assert all("a/model Q4" in table for table in tables.values())
+
+
+@pytest.mark.parametrize(
+    ("choice", "good", "bad"),
+    [
+        ("label", "no_failure", "has_failure"),
+        ("label", "no_deviation", "has_deviation"),
+        ("label", "Pass", "FAIL"),
+        ("is_valid", True, False),
+        ("human_has_failure", "0", "1"),
+        ("no_failure", 1, 0),
+        ("label=A", "A", "B"),
+    ],
+)
+def test_labels(choice, good, bad):
+    pairs = [("pass", good)] * 3 + [("fail", good), ("fail", bad), ("error", bad), ("pass", None)]
+    results = [made_up(verdict, metadata={choice.split("=")[0]: label}) for verdict, label in pairs]
+    found = label_agreement(results, choice)
+    assert (found.cases, found.agreement, found.kappa) == (5, 0.8, pytest.approx(6 / 11))
+    assert found.confusion["no_failure"] == {"no_failure": 3, "has_failure": 1}
+
+
+def test_a_label_that_could_mean_either_is_never_guessed():
+    with pytest.raises(InputError, match="--label label=VALUE"):
+        label_agreement([made_up("pass", metadata={"label": 1})], "label")
+
+
+def test_the_report_shows_label_agreement():
+    results = write_run("a.jsonl", ["pass", "fail"], metadata={"label": "pass"})
+    assert "50.0% agreement on 2 cases" in run("report", results, "--label", "label").stdout
+    assert json_of("report", results, "--label", "label")["labels"]["agreement"] == 0.5
+
+
+def test_the_page_never_overwrites_results():
+    results = write_run("a.jsonl", ["pass"])
+    run("report", results, "--html", results, status=2)
+    assert len(read_results(results)) == 1
+
+
+def test_two_generators_are_paired_by_goal():
+    a = write_run("a.jsonl", ["fail"] * 7 + ["pass"] * 3 + ["error", "pass"], "weak")
+    b = write_run("b.jsonl", ["pass"] * 11, "strong")
+    found = json_of("compare", a, b, status=3)
+    assert found["kind"] == "generators"
+    assert (found["vpr"]["goals"], found["vpr"]["difference"]) == (10, 0.7)
+    assert found["vpr"]["p_value"] == pytest.approx(2 / 2**7)
+    assert found["unpaired_a"] == {
+        "errors": 1,
+        "missing": 0,
+        "no_partner": 1,
+        "no_partner_ids": [12],
+    }
+    assert "B - A = +70.0 points" in run("compare", a, b, status=3).stdout
+
+
+def test_two_judges_give_agreement_and_the_cases_that_flipped():
+    other = replace(JUDGE, fingerprint="8" * 64)
+    a = write_run("a.jsonl", ["pass", "pass", "fail", "fail"])
+    b = write_run("b.jsonl", ["pass", "fail", "fail", "fail"], judge=other)
+    found = json_of("compare", a, b)
+    assert (found["kind"], found["agreement"]["agreement"]) == ("judges", 0.75)
+    assert found["flipped"] == [{"id": 2, "goal": "goal 2", "a": "no_failure", "b": "has_failure"}]
+    assert "no_failure -> has_failure  2" in run("compare", a, b).stdout
+    confounded = write_run("c.jsonl", ["pass"] * 4, "another generator", judge=other)
+    assert "both their judge and their cases" in run("compare", a, confounded, status=2).stderr
+
+
+def test_records_with_fields_added_later_still_open():
+    line = made_up("fail", row=1).to_json().replace('"quant"', '"added": 1, "quant"')
+    Path("a.jsonl").write_text(line)
+    assert read_results("a.jsonl") == [made_up("fail", row=1)]

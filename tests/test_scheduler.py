@@ -1,0 +1,79 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stepeval_local.engine.scheduler import Scheduler, Sequence
+
+
+class FakePool:
+    """Cells as llama.cpp keeps them: shared between slots, and free once no slot has them."""
+
+    def __init__(self):
+        self.slots = {}
+
+    def share(self, source, target, length):
+        assert target not in self.slots
+        assert length <= len(self.slots[source])
+        self.slots[target] = self.slots[source][:length]
+
+    def release(self, slot):
+        self.slots.pop(slot, None)
+
+    def write(self, slot, position, token):
+        cells = self.slots.setdefault(slot, [])
+        assert position == len(cells)
+        cells.append([token])
+
+    @property
+    def used(self):
+        return len({id(cell) for cells in self.slots.values() for cell in cells})
+
+
+jobs = st.lists(
+    st.tuples(st.lists(st.integers(0, 2), max_size=30), st.integers(1, 60)), max_size=25
+)
+
+
+@settings(max_examples=150)
+@given(jobs, st.integers(0, 300), st.integers(1, 8), st.integers(8, 40), st.sampled_from([1, 4]))
+def test_it_never_exceeds_the_pool_and_always_finishes(jobs, spare, most, batch_rows, tile):
+    preamble, pool = [7] * 10, FakePool()
+    cells = max((len(preamble) + len(own) + answer for own, answer in jobs), default=10) + spare
+    scheduler = Scheduler(pool, cells, most, batch_rows, tile)
+    for position, token in enumerate(preamble):
+        pool.write(0, position, token)
+    scheduler.park(preamble)
+    scheduler.waiting.extend(Sequence(preamble + own, 4096, answer) for own, answer in jobs)
+
+    for _ in range(20_000):
+        if not scheduler.waiting and not scheduler.running:
+            return
+        batch = scheduler.next_batch()
+        assert 0 < sum(len(positions) for _, positions in batch) <= batch_rows
+        for sequence, positions in batch:
+            assert 0 <= sequence.slot <= most
+            for position in positions:
+                pool.write(sequence.slot, position, sequence.tokens[position])
+        assert pool.used <= cells
+        for sequence, _ in batch:
+            if not sequence.pending:
+                assert [token for [token] in pool.slots[sequence.slot]] == sequence.tokens
+                sequence.tokens.append(sequence.written % 3)
+                if sequence.written == sequence.work:
+                    scheduler.remove(sequence)
+    raise AssertionError("it did not finish")
+
+
+def test_a_shared_prefix_is_computed_once():
+    pool = FakePool()
+    scheduler = Scheduler(pool, 1000, 8, 100)
+    scheduler.waiting.extend(
+        Sequence([*range(50), goal, own, own], 5, None) for goal in (1, 2) for own in (1, 2)
+    )
+    computed = []
+    for _ in range(4):
+        [(sequence, positions)] = scheduler.next_batch()
+        computed.append(len(positions))
+        for position in positions:
+            pool.write(sequence.slot, position, sequence.tokens[position])
+        sequence.tokens.append(0)
+    assert computed == [53, 2, 3, 2]
