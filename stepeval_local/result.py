@@ -3,7 +3,9 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from functools import cache
+from types import UnionType
+from typing import Any, Literal, Self, Union, get_args, get_origin, get_type_hints
 
 from stepeval_local.protocol.case import AnyCase
 
@@ -11,6 +13,8 @@ FORMAT = 1
 
 Verdict = Literal["no_failure", "has_failure"]
 ErrorKind = Literal["input", "too_long", "truncated", "invalid_answer", "runtime"]
+
+_AS_JSON: dict[object, type] = {Any: object, Literal: str, Sequence: list, Mapping: dict}
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,23 +140,18 @@ class Result:
     def _from_dict(cls, record: Mapping[str, Any]) -> Self:
         if record["format"] != FORMAT:
             raise ValueError(f"its format is {record['format']!r} and this version reads {FORMAT}")
-        verdict, error, failures = record["verdict"], record["error"], record["critical_failures"]
-        if verdict != (None if error else verdict_of(failures)):
+        error, failures, run = record["error"], record["critical_failures"], record["run"]
+        if record["verdict"] != (None if error else verdict_of(failures)):
             raise ValueError("its verdict, failures and error disagree")
-        return cls(
-            id=record["id"],
-            verdict=verdict,
-            error=_known(CaseError, error) if error else None,
-            reasoning=record["reasoning"],
-            critical_failures=None if error else [_known(Failure, item) for item in failures],
-            goal=record["goal"],
-            reference_steps=record["reference_steps"],
-            candidate_steps=record["candidate_steps"],
-            metadata=record["metadata"],
-            usage=_known(Usage, record["usage"]),
-            run=_known(RunPosition, record["run"]) if record["run"] else None,
-            judge=_known(JudgeInfo, record["judge"]),
-        )
+        parts = {
+            "error": _build(CaseError, error) if error else None,
+            "critical_failures": None if error else [_build(Failure, each) for each in failures],
+            "usage": _build(Usage, record["usage"]),
+            "run": _build(RunPosition, run) if run else None,
+            "judge": _build(JudgeInfo, record["judge"]),
+        }
+        result: Self = _build(cls, {**record, **parts})
+        return result
 
 
 def in_order(results: Iterable[tuple[int, Result]]) -> Iterator[Result]:
@@ -178,6 +177,24 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
-def _known(kind: Any, fields: Mapping[str, Any]) -> Any:
-    """Build `kind` from the fields that it has, since later versions may add more."""
-    return kind(**{name: fields[name] for name in kind.__dataclass_fields__ if name in fields})
+def _build(kind: Any, fields: Mapping[str, Any]) -> Any:
+    """Make `kind` from the fields that it has, since later versions may add more."""
+    known = {}
+    for name, outer, inner in _field_types(kind):
+        if name in fields:
+            known[name] = value = fields[name]
+            if not isinstance(value, outer) or (inner and value and set(map(type, value)) != inner):
+                raise ValueError(f"its {name} has the wrong type")
+    return kind(**known)
+
+
+@cache
+def _field_types(kind: Any) -> list[tuple[str, Any, set[type] | None]]:
+    """For each field, the types that its JSON value may have, and that of a list's items."""
+    table = []
+    for name, hint in get_type_hints(kind).items():
+        options = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+        origins = [get_origin(option) or option for option in options]
+        outer = tuple(_AS_JSON.get(origin, origin) for origin in origins)
+        table.append((name, outer, set(get_args(options[0])) if outer[0] is list else None))
+    return table

@@ -140,6 +140,8 @@ def test_files_that_are_not_this_runs_are_refused_untouched(ggufs):
         (b"my only copy of some notes", ROWS, [], "did not write"),
         (json.dumps(ROWS[0]).encode(), ROWS, [], "did not write"),
         (ours.replace(b"\n", b"\nnonsense\n", 1), ROWS, [], "Line 2"),
+        (ours.replace(b"\n", b"\r"), ROWS, [], "did not write"),
+        (ours.replace(b'"row": 2', b'"row": "2"'), ROWS, [], "row has the wrong type"),
         (ours.replace(b'"format": 1', b'"format": 2'), ROWS, [], "format is 2"),
     ]
     for content, rows, options, cause in refusals:

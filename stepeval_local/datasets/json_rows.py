@@ -15,7 +15,7 @@ _SPACE = re.compile(r"[\s\ufeff]*")
 
 def json_rows(text: str, likeness: Likeness) -> list[Row]:
     lines = text.split("\n")  # Not splitlines(): a JSON string may hold U+2028.
-    filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+    filled = [(number, line) for number, line in enumerate(lines, 1) if holds_data(line)]
     if len(filled) > 1 and _are_json_lines([line for _, line in filled[:20]]):
         return [line_row(number, line) for number, line in filled]
     try:
@@ -30,11 +30,17 @@ def json_rows(text: str, likeness: Likeness) -> list[Row]:
     return records_in(documents[0] if len(documents) == 1 else documents, likeness)
 
 
+def holds_data(line: str) -> bool:
+    """A blank line, a comment or a code fence is no row, and must not count as an error."""
+    start = line.lstrip()
+    return bool(start) and not start.startswith(("#", "//", "```"))
+
+
 def line_row(number: int, line: str) -> Row:
     place = f"line {number}"
     try:
         # Files that were joined with `cat` have a byte-order mark in the middle.
-        return _row(place, json.loads(line.removeprefix("\ufeff")))
+        return _row(place, json.loads(line.removeprefix("\ufeff").rstrip().removesuffix(",")))
     except RecursionError:
         return Row(place, problem=_TOO_DEEP)
     except ValueError as error:
@@ -80,11 +86,10 @@ def _readings(document: dict[str, Any]) -> Iterator[tuple[str, list[Row]]]:
 
 
 def _are_json_lines(lines: list[str]) -> bool:
-    if lines[0].strip() in ("[", "{") or lines[0].lstrip().startswith("[{"):
-        return False
-    return any(not line_row(0, line).problem for line in lines) and not lines[0].rstrip().endswith(
-        "["
-    )
+    """The first line may be a bad row, as long as it is not the start of a longer document."""
+    is_row = [not line_row(0, line).problem for line in lines]
+    first = lines[0].strip()
+    return is_row[0] or (any(is_row) and not first.startswith("[") and first[-1] not in "[{,")
 
 
 def _documents(text: str) -> Iterator[Any]:

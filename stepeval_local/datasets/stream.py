@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from stepeval_local.datasets.cases import Entry
 from stepeval_local.datasets.dataset import entries_of
 from stepeval_local.datasets.fields import Fields
-from stepeval_local.datasets.json_rows import line_row, records_in
+from stepeval_local.datasets.json_rows import holds_data, line_row, records_in
 from stepeval_local.datasets.rows import Unreadable
 from stepeval_local.protocol.case import BadCase
 from stepeval_local.terminal import log
@@ -21,10 +21,10 @@ def stream_entries(lines: Iterable[bytes], chosen: Fields) -> Iterator[Entry]:
     """Nothing can be known of the whole, so each line names its own fields or fails alone."""
     announced: set[Fields] = set()
     for number, line in enumerate(lines, 1):
-        if not line.strip():
+        text = line.decode("utf-8-sig", errors="surrogateescape")
+        if not holds_data(text):
             continue
-        place = f"line {number}"
-        row = line_row(number, line.decode("utf-8-sig", errors="surrogateescape"))
+        place, row = f"line {number}", line_row(number, text)
         if row.problem:
             yield Entry(BadCase(row.problem), place)
             continue

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 from collections import deque
 from typing import Any
 
@@ -11,7 +12,11 @@ from llama_cpp._ctypes_extensions import load_shared_library
 BINDINGS = f"llama-cpp-python=={llama_cpp.__version__}"
 
 _FOLDER = llama_cpp.llama_cpp._base_path
-_LIBRARIES = [load_shared_library(name, _FOLDER) for name in ("ggml-base", "ggml")]
+# A wheel holds each library under three names, and opening another name would load a second copy
+# with its own state. So ggml is reached through libllama, except on Windows, which cannot do that.
+_LIBRARIES = [llama_cpp.llama_cpp._lib]
+if sys.platform == "win32":
+    _LIBRARIES += [load_shared_library(name, _FOLDER) for name in ("ggml-base", "ggml")]
 _ERROR_LEVEL = 4
 _errors: deque[str] = deque(maxlen=3)
 

@@ -49,7 +49,7 @@ def _parse(lines: Iterable[bytes], name: str) -> list[Result]:
         try:
             record = json.loads(line)
         except (ValueError, RecursionError) as error:
-            if not _is_torn(line, follows_records=bool(results)):
+            if not _is_torn(line, error, follows_records=bool(results)):
                 raise _foreign(number, name, "it is not JSON", results) from error
             log.warning("The last line of %s was cut short, and is not counted.", name)
             break
@@ -60,10 +60,12 @@ def _parse(lines: Iterable[bytes], name: str) -> list[Result]:
     return results
 
 
-def _is_torn(line: bytes, follows_records: bool) -> bool:
+def _is_torn(line: bytes, error: Exception, follows_records: bool) -> bool:
     """Only a last line can be. Alone in its file, it must at least begin like a record."""
     begins_like_one = _RECORD_START.startswith(line[: len(_RECORD_START)])
-    return not line.endswith(b"\n") and (follows_records or begins_like_one)
+    holds_a_whole_one = getattr(error, "msg", None) == "Extra data"
+    is_last = not line.endswith(b"\n")
+    return is_last and not holds_a_whole_one and (follows_records or begins_like_one)
 
 
 def _foreign(number: int, name: str, reason: object, earlier: list[Result]) -> InputError:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import platformdirs
 import pytest
-from support import ROWS, TINY, assert_as_taught, records_of, run, start, write_jsonl
+from support import ROWS, TINY, assert_as_taught, run, start, write_jsonl
 
 PYTHON = Path(sys.executable).resolve()
 OTHER_PYTHON = os.environ.get("STEPEVAL_TEST_OTHER_PYTHON")
@@ -27,6 +27,18 @@ def isolated(home, *command, **more):
     """In a network namespace that has no interface up."""
     environment = {"HOME": str(home), "PATH": str(home / ".local" / "bin")}
     return run("--net", *command, command=shutil.which("unshare"), env=environment, **more)
+
+
+def emulated(processor, python, *arguments, **more):
+    # With no variables, one of which may choose numpy's kernels for the real processor.
+    options = {
+        "command": shutil.which("qemu-x86_64"),
+        "env": {"HOME": str(Path.cwd())},
+        "timeout": 900,
+    }
+    return run(
+        "-cpu", processor, python, "-m", "stepeval_local", *arguments, **options, **more
+    ).stdout
 
 
 def digests(folder):
@@ -68,27 +80,18 @@ def test_it_judges_with_no_options(installed):
 @pytest.mark.parametrize("processor", ["Nehalem", "Haswell"])
 def test_it_runs_on_an_older_processor(installed, processor):
     python = installed / ".local" / "share" / "stepeval-local" / "bin" / "python"
-    emulated = ["-cpu", processor, python, "-m", "stepeval_local"]
-    options = {"command": "qemu-x86_64", "timeout": 900}
-    [report] = records_of(*emulated, "doctor", **options)
-    checks = {check["name"]: check for check in report["checks"]}
-    assert ("AVX2" in checks["processor"]["detail"]) == (processor == "Haswell")
-    assert "4 verdicts" in checks["self-test"]["detail"]
-    assert_as_taught(records_of(*emulated, "judge", write_jsonl("cases.jsonl", ROWS), **options))
+    checks = {
+        c["name"]: c["detail"]
+        for c in json.loads(emulated(processor, python, "doctor", "--json"))["checks"]
+    }
+    assert ("AVX2" in checks["processor"]) == (processor == "Haswell")
+    assert "4 verdicts" in checks["self-test"]
+    printed = emulated(processor, python, "judge", write_jsonl("cases.jsonl", ROWS), "--json")
+    assert_as_taught(map(json.loads, printed.splitlines()))
 
 
 def test_the_doctor_explains_a_native_build_on_an_older_processor():
-    done = run(
-        "-cpu",
-        "Nehalem",
-        sys.executable,
-        "-m",
-        "stepeval_local",
-        "doctor",
-        command="qemu-x86_64",
-        status=1,
-    )
-    assert "built for a newer processor" in done.stdout
+    assert "built for a newer processor" in emulated("Nehalem", sys.executable, "doctor", status=1)
 
 
 def flip_a_byte(path):
