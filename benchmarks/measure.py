@@ -1,11 +1,13 @@
 """Timing a process, and printing what was measured."""
 
-import os
 import platform
+import re
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,24 +43,32 @@ class Measurement:
 
 def run(*command: object, stdin: str = "", allowed: Sequence[int] = (0,)) -> Finished:
     """Run a command to its end, timed from its start."""
-    start = time.perf_counter()
-    pipe = subprocess.PIPE
-    process = subprocess.Popen(list(map(str, command)), stdin=pipe, stdout=pipe, text=True)
-    assert process.stdin and process.stdout
-    with process.stdin:
-        process.stdin.write(stdin)
-    output = process.stdout.read()
-    status, peak = wait(process)
-    if status not in allowed:
-        sys.exit(f"{command[0]} failed with status {status}.")
+    start, pipe = time.perf_counter(), subprocess.PIPE
+    with subprocess.Popen([*map(str, command)], stdin=pipe, stdout=pipe, text=True) as process:
+        peak = 0
+
+        def watch() -> None:
+            nonlocal peak
+            while process.returncode is None:
+                peak = max(peak, peak_bytes(process.pid))
+                time.sleep(0.1)
+
+        threading.Thread(target=watch, daemon=True).start()
+        output, _ = process.communicate(stdin)
+    if process.returncode not in allowed:
+        sys.exit(f"{command[0]} failed with status {process.returncode}.")
     return Finished(time.perf_counter() - start, peak, output)
 
 
-def wait(process: subprocess.Popen[str]) -> tuple[int, int]:
-    """A process's exit status and its peak resident bytes."""
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    return process.returncode, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+def peak_bytes(pid: int) -> int:
+    """The most that a live process has held, mapped weights included. Linux only.
+
+    getrusage() would not do: it starts a child's count at its parent's.
+    """
+    with suppress(OSError):
+        if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
+            return int(found[1]) * 1024
+    return 0
 
 
 def print_table(rows: Sequence[Sequence[object]]) -> None:

@@ -15,7 +15,7 @@ from statistics import fmean
 from typing import Any
 from urllib.request import ProxyHandler, Request, build_opener
 
-from measure import THREADS, Measurement, print_ratios, wait
+from measure import THREADS, Measurement, peak_bytes, print_ratios
 from sides import preamble_text, requests_for
 from workload import ANSWER_TOKENS, Workload
 
@@ -90,8 +90,7 @@ class Server:
             start = time.perf_counter()
             tokens = sum(clients.map(judge, range(flags.slots)))
             seconds = time.perf_counter() - start
-            process.terminate()
-            _, peak = wait(process)
+            peak = peak_bytes(process.pid)
         return Measurement(str(flags), sum(map(len, shares)), seconds, peak, tokens)
 
     def _fill_slots(self, slots: int) -> None:

@@ -17,11 +17,10 @@ EXISTING = click.Path(exists=True, path_type=Path)
 @click.option("--preamble", default=2600, help="Tokens that every prompt shares.")
 @click.option("--cases", "count", default=80)
 @click.option(
-    "--few", default=8, help="Cases for llama_cpp.Llama, which does not batch. 0 skips it."
+    "--few", default=8, help="Cases for Llama, and half those for a default server. 0 skips."
 )
 @click.option("--server", type=EXISTING, help="A llama-server from the bindings' own source.")
 @click.option("--server-flags", type=(int, str), metavar="SLOTS FLAGS", help="Skip the search.")
-@click.option("--server-defaults/--no-server-defaults", default=True)
 @click.option("--reference-python", type=EXISTING, help="A Python that has transformers.")
 def main(
     layers: int,
@@ -31,7 +30,6 @@ def main(
     few: int,
     server: Path | None,
     server_flags: tuple[int, str] | None,
-    server_defaults: bool,
     reference_python: Path | None,
 ) -> None:
     workload = real_workload(real, preamble) if real else random_workload(layers, preamble)
@@ -43,7 +41,9 @@ def main(
     sides.ours(workload, one_case, "--max-tokens", 1)  # Saves the preamble, as a first run does.
     results = [sides.ours(workload, cases)]
     if peer and best:
-        results += map(peer.measure, [best, Flags()] if server_defaults else [best])
+        results.append(peer.measure(best))
+    if server and few:
+        results.append(Server(server, workload, write_cases(2 * few)).measure(Flags()))
     if few:
         results.append(sides.bindings(workload, write_cases(few)))
     if reference_python:

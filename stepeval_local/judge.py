@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from stepeval_local import defaults
 from stepeval_local.engine.batcher import Setup
-from stepeval_local.engine.machine import choose_gpus, default_threads, plan_for
+from stepeval_local.engine.machine import choose_gpus, plan_for, threads_for
 from stepeval_local.engine.preamble import Preamble
 from stepeval_local.engine.request import Completion, Request
 from stepeval_local.engine.worker import Worker
@@ -61,7 +61,7 @@ class Judge:
         self._encoder = Encoder(file.required_prompt, file.chat, file.token_rules, weights.tokenize)
         key = file.fingerprint, file.path.stat().st_mtime_ns, plan.gpu_layers, build_description()
         preamble = Preamble(self._encoder.preamble(), cache.prompt_states(), ascii(key))
-        threads = threads or default_threads()
+        threads = threads or threads_for(file.shape)
         setup = Setup(weights, plan, threads, file.shape.context, file.end_tokens, preamble)
         self._jobs: set[Job] = set()
         self._worker = Worker(setup)

@@ -144,6 +144,7 @@ class Batcher:
             batch_rows=rows,
             threads=setup.threads,
             on_cpu=setup.plan.device == "cpu",
+            flash=setup.plan.wants_flash(cells, sequences),
             stop=self._stop,
         )
         scheduler: Scheduler[GreedyWriter] = Scheduler(
@@ -151,7 +152,7 @@ class Batcher:
         )
         self._pool = pool = _Pool(cells, sequences, context, scheduler)
         if 0 < len(setup.preamble.tokens) <= cells:
-            setup.preamble.put_in(context, rows)
+            setup.preamble.put_in(context)
             pool.scheduler.park(setup.preamble.tokens)
         pool.scheduler.waiting.extend(self.answers)
         return pool

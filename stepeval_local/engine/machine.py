@@ -78,6 +78,11 @@ def _mention_idle_gpu() -> None:
         )
 
 
+def threads_for(shape: ModelShape) -> int:
+    """Threads meet after every operation, which costs more than a very small layer's work."""
+    return max(1, min(default_threads(), shape.layer_bytes // (256 * 1024)))
+
+
 def default_threads() -> int:
     """One for each physical core that the process may use. More would only wait on each other."""
     limits = [psutil.cpu_count(logical=False) or os.cpu_count() or 1]

@@ -8,6 +8,7 @@ from stepeval_local.files import GIB, MIB, size_text
 
 CELL_BLOCK = 256  # llama.cpp rounds its pool up to a multiple of this.
 _GPU_RESERVE = 768 * MIB  # For the driver and the libraries' workspaces, on each GPU.
+_MAX_CELLS_WITHOUT_FLASH = 8192
 _POOL_BEFORE_LAYERS = 8192  # Room for a batch is worth more than a last few layers.
 
 
@@ -43,6 +44,11 @@ class Plan:
     max_sequences: int
     batch_rows: int
     budget: int
+    max_cells_without_flash: int
+
+    def wants_flash(self, cells: int, sequences: int) -> bool:
+        """On a CPU, a lone sequence decodes faster without flash attention."""
+        return sequences > 1 or cells > self.max_cells_without_flash
 
     @property
     def tile(self) -> int:
@@ -87,7 +93,9 @@ def plan_memory(
             f"The model does not fit in {budget / GIB:.2f} GiB of memory: it needs about "
             f"{typical / GIB:.2f} GiB. Raise --memory, or use a smaller --quant."
         )
-    return Plan(device, gpu_layers, cells, max_sequences, min(batch_rows, cells), budget)
+    scores = 4 * batch_rows * shape.heads  # What a cell adds when all its scores are held at once.
+    plain = min(_MAX_CELLS_WITHOUT_FLASH, (budget - host_bytes) // (cell_bytes + 2 * scores))
+    return Plan(device, gpu_layers, cells, max_sequences, min(batch_rows, cells), budget, plain)
 
 
 class GpuTooSmall(StepEvalError):

@@ -22,14 +22,16 @@ class Preamble:
     folder: Path
     model_key: str  # All but the tokens that the state depends on.
 
-    def put_in(self, context: Context, batch_rows: int) -> None:
+    def put_in(self, context: Context) -> None:
         """Fill slot 0, from disk if a sound state is there."""
-        key = hashlib.sha256(ascii((self.model_key, batch_rows, self.tokens)).encode()).hexdigest()
+        key = hashlib.sha256(
+            ascii((self.model_key, context.settings, self.tokens)).encode()
+        ).hexdigest()
         if self._load(context, key[:32]):
             return
         rows = [Row(0, position, token, False) for position, token in enumerate(self.tokens)]
-        for start in range(0, len(rows), batch_rows):
-            context.run(rows[start : start + batch_rows])
+        for start in range(0, len(rows), context.max_rows):
+            context.run(rows[start : start + context.max_rows])
         with suppress(OSError):  # A full or read-only cache only costs time.
             self._save(context, key[:32])
             self._evict()

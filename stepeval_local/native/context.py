@@ -52,8 +52,10 @@ class Context:
         batch_rows: int,
         threads: int,
         on_cpu: bool,
+        flash: bool = True,
         stop: StopFlag | None = None,
     ) -> None:
+        self.settings = batch_rows, flash  # What a saved state depends on, besides the model.
         self._vocabulary_size = model.vocabulary_size
         # The callback costs a little at every node, which a few sequences never win back.
         self._attention = SharedAttention(threads) if on_cpu and slots > 6 else None
@@ -63,8 +65,8 @@ class Context:
         options.n_seq_max = options.n_outputs_max = slots
         options.n_threads = options.n_threads_batch = threads
         options.kv_unified = True
-        if on_cpu:
-            options.flash_attn_type = llama.LLAMA_FLASH_ATTN_TYPE_ENABLED
+        if on_cpu:  # On a GPU, llama.cpp finds out whether its kernel suits the model.
+            options.flash_attn_type = int(flash)
         if self._attention:
             options.cb_eval = self._attention.callback
         if stop:
@@ -74,12 +76,12 @@ class Context:
             raise MemoryError(f"llama.cpp could not set aside its memory: {last_errors()}")
         self._memory = llama.llama_get_memory(self._handle)
         self._batch = llama.llama_batch_init(batch_rows, 0, 1)
-        self._max_rows = llama.llama_n_batch(self._handle)
+        self.max_rows = llama.llama_n_batch(self._handle)
 
     def run(self, rows: Sequence[Row]) -> NDArray[np.float32]:
         """The logits of the rows that want them. They last until the next call."""
-        if len(rows) > self._max_rows:  # llama.cpp would abort.
-            raise ValueError(f"a batch of {len(rows)} rows is over the limit of {self._max_rows}")
+        if len(rows) > self.max_rows:  # llama.cpp would abort.
+            raise ValueError(f"a batch of {len(rows)} rows is over the limit of {self.max_rows}")
         batch = self._batch
         batch.n_tokens = len(rows)
         for index, row in enumerate(rows):
