@@ -1,5 +1,6 @@
 """Writing files so that a partial one never passes for the whole."""
 
+import hashlib
 import os
 import shutil
 from collections.abc import Iterator
@@ -60,13 +61,21 @@ def require_space(needs: dict[Path, int]) -> None:
         existing = next(p for p in (folder, *folder.absolute().parents) if p.exists())
         disk = existing.stat().st_dev
         by_disk[disk] = by_disk.get(disk, 0) + size
-        free = shutil.disk_usage(existing).free
+        # What a killed run left will be written over.
+        leftovers = sum(path.stat().st_size for path in folder.glob(".*.partial"))
+        free = shutil.disk_usage(existing).free + leftovers
         if by_disk[disk] > free:
             raise StepEvalError(
                 f"Not enough disk space for {folder}: {size_text(by_disk[disk])} is needed and "
                 f"{size_text(free)} is free. Free some, or choose another disk with -o, "
                 "STEPEVAL_HOME (converted models) or HF_HOME (downloads)."
             )
+
+
+def sha256_of(path: Path, start: int = 0) -> str:
+    with path.open("rb") as file:
+        file.seek(start)
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def size_text(size: float) -> str:

@@ -4,11 +4,11 @@ import os
 import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, InvalidStateError
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
-from queue import SimpleQueue
+from queue import Queue
 from typing import Any, Self
 
 from stepeval_local import defaults
@@ -29,6 +29,7 @@ from stepeval_local.protocol.encoding import Encoder
 from stepeval_local.protocol.grammar import grammar_for
 from stepeval_local.protocol.prompt import PromptChoice
 from stepeval_local.result import Result, in_order
+from stepeval_local.waiting import next_from, result_of
 
 Job = Future[Any]  # One call's work. The engine drops it once the future is done or cancelled.
 
@@ -57,7 +58,8 @@ class Judge:
         self.info = file.judge_info(max_tokens, plan.device)
         self._outcomes = Outcomes(self.info, file.shape.context, plan)
 
-        weights = Model(file.path, gpus, plan.gpu_layers)
+        with ThreadPoolExecutor(1) as loader:  # In native code, this thread would miss a Ctrl-C.
+            weights = result_of(loader.submit(Model, file.path, gpus, plan.gpu_layers))
         self._encoder = Encoder(file.required_prompt, file.chat, file.token_rules, weights.tokenize)
         key = file.fingerprint, file.path.stat().st_mtime_ns, plan.gpu_layers, build_description()
         preamble = Preamble(self._encoder.preamble(), cache.prompt_states(), ascii(key))
@@ -72,7 +74,7 @@ class Judge:
         """Judge one case. A case that cannot be judged gives a result with an `error`."""
         future = self.submit(case)
         try:
-            return future.result()
+            return result_of(future)
         finally:
             future.cancel()
 
@@ -92,10 +94,10 @@ class Judge:
             for case in cases:
                 ahead.append(self.submit(case))
                 while ahead and (ahead[0].done() or len(ahead) >= defaults.READ_AHEAD):
-                    yield ahead[0].result()
+                    yield result_of(ahead[0])
                     ahead.popleft()
             while ahead:
-                yield ahead[0].result()
+                yield result_of(ahead[0])
                 ahead.popleft()
         finally:
             for future in ahead:
@@ -106,7 +108,7 @@ class Judge:
     ) -> Generator[tuple[int, Result], None, None]:
         """Yield each case's index and result as soon as it is judged."""
         job: Job = Future()
-        finished: SimpleQueue[tuple[int, Result] | None] = SimpleQueue()
+        finished: Queue[tuple[int, Result] | None] = Queue()
         job.add_done_callback(lambda _: finished.put(None))
 
         def deliver(index: int, result: Result) -> None:
@@ -121,7 +123,7 @@ class Judge:
         try:
             self._start(job, requests(by_goal([*map(checked, cases)])))
             for _ in range(len(cases)):
-                yield finished.get() or job.result()
+                yield next_from(finished) or job.result()
         finally:
             job.cancel()
 

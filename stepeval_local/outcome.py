@@ -55,8 +55,10 @@ class Outcomes:
                     f"of {self.context_length:,}."
                 )
             case Ending.OUT_OF_MEMORY:
+                on_gpu = f", or with --device cpu if the {self.plan.device} device is what is full"
                 return "runtime", (
-                    f"{prompt}, and {self.plan.budget / GIB:.2f} GiB of memory holds only "
-                    f"{self.plan.max_cells:,} of prompt and answer. Run again with more --memory."
+                    f"{prompt}, and memory holds {self.plan.max_cells:,} of prompt and answer. "
+                    f"Run again with --memory above {self.plan.budget / GIB:.2f}"
+                    f"{on_gpu if self.plan.gpu_layers else ''}."
                 )
         return "runtime", f"The model could not run: {done.detail}."

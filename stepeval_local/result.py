@@ -50,9 +50,10 @@ class RunPosition:
     input_sha256: str | None
     row: int
     rows: int | None
-    cases_sha256: str | None = None  # Of the cases chosen: one file can give several runs.
+    cases_sha256: str | None = None  # Of all cases as they were read: one file can give several.
     sample: int | None = None
     seed: int | None = None
+    shard: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -59,7 +59,9 @@ def test_logits_match(sequences, sharpness, config, regrouped, monkeypatch):
 
     def check(shared, node, attend=attention.SharedAttention._attend):
         queries, keys, values, mask, cells = map(node.source, (0, 1, 2, 3, 5))
-        plain = shared._kernel(queries, keys[0], values[0], queries.shape[-1] ** -0.5, mask, cells)
+        plain = shared._kernels.attend(
+            queries, keys[0], values[0], queries.shape[-1] ** -0.5, mask, cells
+        )
         attended = attend(shared, node)
         # No more than a few roundings to float16, in which the pool holds every key and value.
         assert np.abs(attended - plain).max() < 4 * 2**-11 * np.abs(values[0, :, :SHARED]).max()

@@ -1,8 +1,10 @@
 import ctypes
 import json
 import os
+import random
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import gguf
@@ -10,11 +12,10 @@ import llama_cpp
 import numpy as np
 import pytest
 from checkpoints import copy_tiny, edit_json, random_checkpoint
-from support import CASES, LESSONS, ROOT, TINY, assert_as_taught, run
+from support import CASES, LESSONS, ROOT, TINY, assert_as_taught, run, start, wait_until
 
 from stepeval_local import Judge, StepEvalError
 from stepeval_local.conversion import convert as streaming
-from stepeval_local.models import stamp
 from stepeval_local.models.model_file import read_model_file
 from stepeval_local.models.source import Source
 
@@ -51,6 +52,7 @@ def test_tensors_equal_those_of_llama_cpps_own_quantizer(config, monkeypatch):
             bytes(bf16), b"theirs.gguf", ctypes.byref(options)
         )
         assert tensors_of(ours) == tensors_of("theirs.gguf")
+        assert read_model_file(Path("theirs.gguf")).fingerprint != read_model_file(bf16).fingerprint
 
 
 def test_every_float_type_gives_the_same_judge():
@@ -108,14 +110,17 @@ def test_the_fingerprint_follows_the_judge_and_not_its_name_or_prompt(ggufs):
     assert read_model_file(*convert(folder)).fingerprint != fingerprints["bf16"]
 
 
-@pytest.mark.parametrize("place", [400, -100])
-def test_the_checksum_notices_a_flipped_byte(ggufs, place):
-    file = read_model_file(ggufs["q8_0"])
-    assert stamp.checksum_of(file.path, file.data_offset) == file.checksum
-    content = bytearray(file.path.read_bytes())
-    content[place] ^= 1
-    Path("flipped.gguf").write_bytes(content)
-    assert stamp.checksum_of(Path("flipped.gguf"), file.data_offset) != file.checksum
+def test_a_flipped_byte_is_noticed(ggufs):
+    def flipped(place):
+        content = bytearray(ggufs["q8_0"].read_bytes())
+        content[place] ^= 1
+        Path("flipped.gguf").write_bytes(content)
+        return read_model_file(Path("flipped.gguf"))
+
+    assert read_model_file(ggufs["q8_0"]).is_intact()
+    assert not flipped(-100).is_intact()
+    with pytest.raises(StepEvalError, match="header has changed"):
+        flipped(ggufs["q8_0"].read_bytes().index(b"Compare the candidate"))
 
 
 def test_a_transformers_5_layout_is_the_same_judge(ggufs):
@@ -225,6 +230,23 @@ def test_weights_that_are_not_numbers_leave_no_file():
     with pytest.raises(StepEvalError, match="NaN"):
         convert(folder, "q4_k_m", "q8_0")
     assert not list(Path("out").iterdir())
+
+
+def test_killed_conversions_leave_no_file_that_passes_for_whole():
+    folder, _ = random_checkpoint("model", num_hidden_layers=24, intermediate_size=1024)
+    moments, arguments = random.Random(0), ["convert", folder, "--quant", "q4_k_m", "-o", "out"]
+    for _ in range(4):
+        started = time.time()
+        with start(*arguments) as process:
+            wait_until(
+                lambda t=started: any(p.stat().st_mtime >= t for p in Path("out").glob(".*l"))
+            )
+            time.sleep(moments.random() / 5)
+            process.kill()
+        assert all(read_model_file(path).is_intact() for path in Path("out").glob("*.gguf"))
+    run(*arguments)
+    [path] = Path("out").iterdir()
+    assert read_model_file(path).is_intact()
 
 
 def test_disk_space_is_checked_first(monkeypatch):

@@ -123,6 +123,14 @@ def test_dotted_paths():
         ),
         ("[" * 10_000, "nested more than"),
         (b"PK\x03\x04 and no more", "not a readable spreadsheet"),
+        (
+            "goal,gold,output\na,b,\nc,d,\ne,f,",
+            "every row has the same fault. The candidate is empty",
+        ),
+        (
+            json.dumps({"a": RECORDS, "b": [{"goal": "g", "gold": "a", "output": "b"}]}),
+            "several lists",
+        ),
         ("", "no rows"),
         ("goal,gold,output\n", "no rows"),
     ],
@@ -157,9 +165,9 @@ def test_a_bad_row_is_bad_alone(line, cause, place):
 
 
 def test_a_row_with_too_many_cells_is_not_misread():
-    [good, bad] = read("goal,gold,output\ng,a,b\nBrew, sip,a,b")
-    assert isinstance(good, Case)
-    assert "4 cells" in bad.problem
+    *good, bad = read('goal,gold,output,notes\ng,"  - a\n  - b",b,\nh,a,b,\nBrew, sip,a,b,')
+    assert good[0] == Case("g", ["a", "b"], ["b"], metadata={"notes": ""})
+    assert "5 cells" in bad.problem
 
 
 def test_a_next_step_replaces_its_place_in_the_reference():
@@ -185,6 +193,7 @@ def test_references_are_joined_by_id():
     [
         ("id,goal,steps\n1,g,a\n1,g,b", "second, different reference"),
         ("id,goal,steps\n9,g,a", "none of its ids"),
+        ("id,task_id,goal,steps\n1,7,g,a", "id or task_id. Choose with --id-field"),
     ],
 )
 def test_references_that_cannot_be_joined(references, cause):

@@ -59,6 +59,10 @@ def test_links_lead_somewhere():
 def test_results_of_format_1_still_open():
     """The file was written by the first release. It must never be edited to suit a later one."""
     shutil.copy(ROOT / "tests" / "data" / "format-1.jsonl", "old.jsonl")
-    assert [result.verdict for result in read_results("old.jsonl")] == ["no_failure", "has_failure", None]
+    assert [result.verdict for result in read_results("old.jsonl")] == [
+        "no_failure",
+        "has_failure",
+        None,
+    ]
     done = run("judge", "old.jsonl", "--dry-run", status=3)
     assert "2 distinct cases" in done.stdout

@@ -69,6 +69,8 @@ def test_fail_under_counts_errors_as_failures(threshold, status):
     [
         [],
         ["--goal", "g"],
+        ["--goal", "g", "--reference", "", "--candidate", "cases.jsonl"],
+        ["cases.jsonl", "--candidate-field", "goal.typo"],
         ["cases.jsonl", "--goal", "g"],
         ["cases.jsonl", "--shard", "0/2"],
         ["cases.jsonl", "--shard", "1/2", "--fail-under", "0.5"],

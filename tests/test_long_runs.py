@@ -205,3 +205,21 @@ def test_report_merges_shards_and_marks_what_is_missing():
     assert part["missing"] == len(read_jsonl("2.jsonl")) > 0
     assert (whole["cases"], whole["judged"], whole["no_failure"]) == (31, 31, 12)
     assert "groups" not in whole
+
+
+def test_two_runs_of_one_file_are_no_overlap_but_a_sample_and_its_whole_are():
+    cases = write_jsonl("cases.jsonl", ROWS[:10])
+    run("judge", cases, "-o", "a.jsonl")
+    fields = ["--reference-field", "reference_steps", "--candidate-field", "reference_steps"]
+    run("judge", cases, "-o", "b.jsonl", *fields)
+    run("judge", cases, "-o", "sample.jsonl", "--sample", 1)
+    assert len(records_of("report", "a.jsonl", "b.jsonl")[0]["groups"]) == 2
+    assert "overlap" in run("report", "a.jsonl", "sample.jsonl", status=2).stderr
+
+
+def test_neither_an_empty_run_nor_part_of_one_judged_again_passes_for_a_whole():
+    judge_rows(ROWS[:3])
+    Path("empty.jsonl").touch()
+    assert "no records in empty.jsonl" in run("report", OUT, "empty.jsonl", status=2).stderr
+    run("judge", write_jsonl("part.jsonl", read_jsonl(OUT)[:2]), "-o", "again.jsonl", status=3)
+    assert records_of("report", "again.jsonl", status=3)[0]["missing"] == 1

@@ -146,7 +146,10 @@ def test_a_download_that_is_cut_short_is_never_used_and_the_next_run_recovers(hu
     assert "Cannot get" in run("judge", "cases.jsonl", status=1).stderr
     assert not list(home.rglob("*.gguf"))
     hub.cuts = False
+    stranded = next(Path("hf").glob("hub/models--*/blobs")) / "abc.123.incomplete"
+    stranded.write_text("what a killed download left")
     assert_as_taught(records_of("judge", "cases.jsonl"), LESSONS[:2])
+    assert not stranded.exists()
 
 
 def test_two_first_runs_at_once_convert_once(hub):
@@ -169,6 +172,14 @@ def test_a_changed_folder_is_converted_again(home):
 def test_a_conversion_with_another_prompt_never_stands_in():
     run("convert", TINY, "--prompt", "generic")
     assert locate(TINY).prompt.text == (TINY / "prompt.md").read_text()
+
+
+def test_a_given_prompt_gets_past_a_bad_one_and_needs_no_second_conversion(home):
+    (copy_tiny() / "prompt.md").write_text("{unknown}")
+    assert (
+        locate("checkpoint", prompt=TINY / "prompt.md").path
+        == locate("checkpoint", prompt="generic").path
+    )
 
 
 def test_the_quantization_is_the_one_asked_for(ggufs):
@@ -200,7 +211,7 @@ def of_another_kind(_):
         (lambda content: b"", "not a GGUF file"),
         (lambda content: content[:3000], "not a GGUF file"),
         (lambda content: content[:-1000], "cut short"),
-        (lambda content: content.replace(b"blk.1.ffn_up", b"blk.1.ffn_xx"), "cannot load"),
+        (lambda content: content.replace(b"blk.1.ffn_up", b"blk.1.ffn_xx"), "header has changed"),
         (of_another_kind, "bert model"),
     ],
 )

@@ -101,9 +101,10 @@ def test_labels(choice, good, bad):
     assert found.confusion["no_failure"] == {"no_failure": 3, "has_failure": 1}
 
 
-def test_a_label_that_could_mean_either_is_never_guessed():
-    with pytest.raises(InputError, match="--label label=VALUE"):
-        label_agreement([made_up("pass", metadata={"label": 1})], "label")
+@pytest.mark.parametrize("field", ["label", "no_major_errors", "free_of_errors"])
+def test_a_label_that_could_mean_either_is_never_guessed(field):
+    with pytest.raises(InputError, match=f"--label {field}=VALUE"):
+        label_agreement([made_up("pass", metadata={field: 1})], field)
 
 
 def test_the_report_shows_label_agreement():

@@ -45,9 +45,12 @@ def check_build() -> str:
 def _try_build(sender: Connection) -> None:
     try:
         from stepeval_local.native.devices import back_ends
+        from stepeval_local.native.kernels import CpuKernels
         from stepeval_local.native.library import build_description
 
         has_cpu = "cpu" in back_ends()
+        if has_cpu:
+            CpuKernels(threads=1).try_matrix_products()
         sender.send((has_cpu, build_description() if has_cpu else "no CPU back end suits"))
     except Exception as error:
         sender.send((False, str(error)))

@@ -39,8 +39,8 @@ def write_bundle(folder: Path, model: str | None, target: Target) -> None:
         file = locate(model)
         if not file.is_intact():
             raise StepEvalError(f"{file.path} is damaged: its checksum is wrong. Convert it again.")
-        (folder / install.CHECKSUMS).unlink(missing_ok=True)
         gguf = _add_model(folder / "model", file)
+        (folder / install.CHECKSUMS).unlink(missing_ok=True)
         if to_build:
             add_portable_build(wheel_folder, to_build, target.device)
         write_own_wheel(wheel_folder)
@@ -92,6 +92,7 @@ def _add_model(folder: Path, file: ModelFile) -> Path:
         raise InputError(f"This bundle already holds {other}. Choose a new folder.")
     if not gguf.exists() or install.sha256(gguf) != install.sha256(file.path):
         require_space({folder: file.path.stat().st_size + 100 * MIB})
+        (folder.parent / install.CHECKSUMS).unlink(missing_ok=True)
         log.info("Copying %s.", file.path)
         folder.mkdir(exist_ok=True)
         self_test_path(gguf).unlink(missing_ok=True)

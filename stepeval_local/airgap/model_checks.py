@@ -8,13 +8,14 @@ from stepeval_local.airgap.doctor import Check
 from stepeval_local.airgap.selftest import built_in_cases, run_self_test, self_test_path
 from stepeval_local.engine import machine
 from stepeval_local.engine.memory import QWEN3_8B_Q4_K_M, ModelShape
-from stepeval_local.errors import StepEvalError
+from stepeval_local.errors import InputError, StepEvalError
 from stepeval_local.files import size_text
 from stepeval_local.judge import Judge
 from stepeval_local.models.locate import default_model, find_converted, obtain
 from stepeval_local.models.model_file import ModelFile
 from stepeval_local.native.devices import back_ends, devices
 from stepeval_local.protocol.prompt import load_prompt
+from stepeval_local.waiting import result_of
 
 _ONE_CASE_CELLS = 4096
 _SPEED_TOKENS = 256
@@ -23,18 +24,17 @@ _COPY_AGAIN = "Convert or copy the model again."
 
 def machine_and_model_checks(model: str | None) -> Iterator[Check]:
     yield _device()
-    name = model or default_model()
     try:
-        # A check-up never begins a long download that nobody asked for.
-        find = find_converted if name == defaults.MODEL and not model else obtain
-        file = find(name, None, load_prompt("generic") if model else None)
+        file = _model_file(model)
     except StepEvalError as error:
         yield Check("model", "failed", str(error))
         return
     yield (memory := _memory(file.shape if file else QWEN3_8B_Q4_K_M))
     if not file:
         remedy = "`stepeval-local convert` or the first `judge` downloads it."
-        yield Check("model", "warning", f"{name} is not converted on this machine", remedy)
+        yield Check(
+            "model", "warning", f"{defaults.MODEL} is not converted on this machine", remedy
+        )
         return
     yield _provenance(file)
     yield (integrity := _integrity(file))
@@ -43,6 +43,16 @@ def machine_and_model_checks(model: str | None) -> Iterator[Check]:
             yield from _judging(file)
         except StepEvalError as error:
             yield Check("judging", "failed", str(error))
+
+
+def _model_file(model: str | None) -> ModelFile | None:
+    name = model or default_model()
+    if name == defaults.MODEL and not model:
+        return find_converted(name, None)  # A check-up begins no long download unasked.
+    try:
+        return obtain(name, None, None)
+    except InputError:  # It has no prompt, which does not keep it from being checked.
+        return obtain(name, None, load_prompt("generic"))
 
 
 def _device() -> Check:
@@ -79,7 +89,7 @@ def _provenance(file: ModelFile) -> Check:
 
 
 def _integrity(file: ModelFile) -> Check:
-    if not file.checksum:
+    if not file.tensor_digest:
         return Check(
             "integrity", "warning", "another converter wrote the file, so it has no checksum"
         )
@@ -93,7 +103,7 @@ def _integrity(file: ModelFile) -> Check:
 def _judging(file: ModelFile) -> Iterator[Check]:
     with Judge(file.path, prompt=file.prompt or "generic", max_tokens=_SPEED_TOKENS) as judge:
         cases = list(built_in_cases())
-        judge.trace(cases[0], [0]).result()  # Computes the preamble, which a long run does once.
+        result_of(judge.trace(cases[0], [0]))  # Computes the preamble, which a long run does once.
         if (path := self_test_path(file.path)).exists():
             try:
                 yield Check("self-test", "ok", run_self_test(judge, path))

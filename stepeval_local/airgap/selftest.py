@@ -14,6 +14,7 @@ from stepeval_local.engine.request import Completion
 from stepeval_local.judge import Judge
 from stepeval_local.protocol.answer import verdict_offset
 from stepeval_local.protocol.case import Case
+from stepeval_local.waiting import result_of
 
 _WIDE_MARGIN = 2.0  # In logits. Other kernels and processors move them by a few tenths.
 _KEPT = 4
@@ -39,7 +40,7 @@ def self_test_path(gguf: Path) -> Path:
 def make_self_test(judge: Judge) -> dict[str, Any]:
     """Cases with a sure verdict come first. The others can still check the prompt's tokens."""
     traces = [(case, judge.trace(case)) for case in built_in_cases()]
-    entries = [_entry(case, *trace.result()) for case, trace in traces]
+    entries = [_entry(case, *result_of(trace)) for case, trace in traces]
     entries.sort(key=lambda entry: entry["verdict"] is None)
     return {"judge": list(judge.info.identity), "cases": entries[:_KEPT]}
 
@@ -51,7 +52,7 @@ def run_self_test(judge: Judge, path: Path) -> str:
         raise ValueError(f"{path.name} was made with another model or prompt")
     traces = [judge.trace(Case(*entry["case"]), entry["answer"]) for entry in test["cases"]]
     for number, (entry, trace) in enumerate(zip(test["cases"], traces, strict=True), 1):
-        prompt, done = trace.result()
+        prompt, done = result_of(trace)
         if prompt != entry["prompt"]:
             raise ValueError(f"case {number} gets other prompt tokens than when it was packed")
         replayed = [choice.token for choice in done.trace] == entry["answer"]

@@ -125,13 +125,15 @@ def _check_usage(options: dict[str, Any]) -> None:
     for name in ("goal_field", "reference_field", "candidate_field", "id_field", "references"):
         if options[name] and not options["file"]:
             raise click.UsageError(f"--{name.replace('_', '-')} needs FILE.")
-    if options["reference"] == options["candidate"] == "-":
-        raise click.UsageError("Only one of --reference and --candidate can be standard input.")
+    files = [options[name] for name in ("file", "references", "reference", "candidate")]
+    if "" in files:
+        raise click.UsageError("A file's name is empty.")
+    if files.count("-") > 1:
+        raise click.UsageError("Only one file can be standard input.")
     if options["shard"] and options["fail_under"] is not None:
         raise click.UsageError("A shard is not the whole run. Use --fail-under with `report`.")
     if str(options["output"]) == "-":
         options.update(output=None, as_json=True)
-    for name in ("file", "references", "reference", "candidate"):
-        path, output = Path(options[name] or ""), options["output"]
-        if output and output.is_file() and path.is_file() and output.samefile(path):
-            raise click.UsageError("-o names the input file. Choose another.")
+    inputs, output = [name for name in files if name and Path(name).is_file()], options["output"]
+    if output and output.is_file() and any(map(output.samefile, inputs)):
+        raise click.UsageError("-o names the input file. Choose another.")

@@ -80,7 +80,8 @@ class JudgeCommand:
         return Fields(self.goal_field, self.reference_field, self.candidate_field, self.id_field)
 
     def _judge_file(self, content: bytes, name: str) -> Status:
-        dataset = load_dataset(content, name, self._fields, self.references)
+        references = (self.references, _read(self.references)) if self.references else None
+        dataset = load_dataset(content, name, self._fields, references)
         if not self.dry_run:
             log.info("\n".join(dataset.notes()))
         return self._judge_dataset(dataset)
@@ -102,7 +103,7 @@ class JudgeCommand:
                 kept = f"are in {self.output}. The same command resumes" if file else "were judged"
                 log.warning("%d of %d rows %s.", len(rows) - run.remaining, len(rows), kept)
                 raise
-        return self._conclude(run.results, is_single=len(dataset.entries) == 1)
+        return self._conclude(run.results, dataset.absent_rows, is_single=len(dataset.entries) == 1)
 
     def _follow(self, run: Run, rows: list[RunRow]) -> None:
         known = run.known()
@@ -133,10 +134,10 @@ class JudgeCommand:
             for result in judge_stream(cases, judge.submit):
                 print(result.to_json() if self.as_json else display.verdict_line(result))
                 results.append(only_what_counts(result))
-        return self._conclude(results, is_single=False)
+        return self._conclude(results, 0, is_single=False)
 
-    def _conclude(self, results: list[Result], is_single: bool) -> Status:
-        summary = summarize(results, missing=0)
+    def _conclude(self, results: list[Result], missing: int, is_single: bool) -> Status:
+        summary = summarize(results, missing=missing)
         lines = [display.verdict_in_full(results[0]) if is_single and results else f"\n{summary}"]
         if self.shard:
             lines.append(

@@ -69,8 +69,8 @@ def _padding(position: int) -> bytes:
 
 def _add_provenance(writer: GGUFWriter, checkpoint: Checkpoint, prompt: Prompt | None) -> None:
     writer.add_uint32(stamp.FORMAT_KEY, stamp.FORMAT)
-    writer.add_string(stamp.CHECKSUM, stamp.BLANK_DIGEST)
-    writer.add_string(stamp.FINGERPRINT, stamp.BLANK_DIGEST)
+    for key in (stamp.HEADER_DIGEST, stamp.TENSOR_DIGEST, stamp.FINGERPRINT):
+        writer.add_string(key, stamp.BLANK_DIGEST)
     writer.add_name(checkpoint.name.encode(errors="replace").decode())
     if checkpoint.revision:
         writer.add_string(stamp.REVISION, checkpoint.revision)
@@ -81,6 +81,7 @@ def _add_provenance(writer: GGUFWriter, checkpoint: Checkpoint, prompt: Prompt |
 def _add_architecture(writer: GGUFWriter, checkpoint: Checkpoint, quant: str) -> None:
     model = checkpoint.architecture
     writer.add_file_type(FILE_TYPES[quant])
+    writer.add_uint32(stamp.FILE_TYPE, FILE_TYPES[quant])
     writer.add_quantization_version(GGML_QUANT_VERSION)
     writer.add_block_count(model.layers)
     writer.add_context_length(model.context)

@@ -1,7 +1,7 @@
 """A whole file as cases, joined to its references if they are kept apart."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -16,6 +16,8 @@ from stepeval_local.errors import InputError
 from stepeval_local.protocol.case import AnyCase, Case, goal_key
 from stepeval_local.terminal import counted, one_line
 
+NamedBytes = tuple[str, bytes]
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -23,7 +25,7 @@ class Dataset:
     sha256: str
     entries: list[Entry]
     fields: Fields
-    warnings: Sequence[str] = ()
+    absent_rows: int = 0  # If this is a results file, the rows of its run that it lacks.
 
     @property
     def cases(self) -> list[AnyCase]:
@@ -31,10 +33,9 @@ class Dataset:
 
     def notes(self) -> list[str]:
         """How the file was understood."""
-        notes = [
-            f"Read {counted(len(self.entries), 'row')}. Fields: {self.fields}.",
-            *self.warnings,
-        ]
+        notes = [f"Read {counted(len(self.entries), 'row')}. Fields: {self.fields}."]
+        if self.absent_rows:
+            notes.append(f"Their run has {self.absent_rows:,} more, which will count as missing.")
         if trimmed := sum(entry.left_text_out for entry in self.entries):
             notes.append(
                 f"In {counted(trimmed, 'row')}, text around the steps was left out "
@@ -54,21 +55,25 @@ def read_cases(
 ) -> list[AnyCase]:
     """A file's rows as `judge` reads them. A row that cannot be judged is a BadCase."""
     chosen = Fields(goal_field, reference_field, candidate_field, id_field)
-    return load_dataset(read_bytes(path), str(path), chosen, references).cases
+    second = (str(references), read_bytes(references)) if references else None
+    return load_dataset(read_bytes(path), str(path), chosen, second).cases
 
 
 def load_dataset(
-    content: bytes, name: str, chosen: Fields, references: str | PathLike[str] | None = None
+    content: bytes, name: str, chosen: Fields, references: NamedBytes | None = None
 ) -> Dataset:
     with reading(name):
         rows = _rows(content, name, chosen)
         if references:
-            entries, fields = _joined(rows, chosen, references)
+            entries, fields = _joined(rows, chosen, *references)
         else:
             entries, fields = entries_of(rows, chosen)
         _refuse_misread(rows, entries, fields)
+        problems = {getattr(entry.case, "problem", None) for entry in entries}
+        if len(problems) == 1 and None not in problems and (entries[2:] or chosen != Fields()):
+            raise Unreadable(f"every row has the same fault. {problems.pop()} Fields: {fields}")
     digest = hashlib.sha256(content).hexdigest()
-    return Dataset(Path(name).stem, digest, entries, fields, _partial_run_warning(rows))
+    return Dataset(Path(name).stem, digest, entries, fields, _absent_rows(rows))
 
 
 def entries_of(rows: list[Row], chosen: Fields) -> tuple[list[Entry], Fields]:
@@ -109,10 +114,10 @@ def _finder(rows: list[Row], chosen: Fields) -> FieldFinder:
 
 
 def _joined(
-    rows: list[Row], chosen: Fields, path: str | PathLike[str]
+    rows: list[Row], chosen: Fields, path: str, content: bytes
 ) -> tuple[list[Entry], Fields]:
     fields = _finder(rows, Fields(candidate=chosen.candidate, id=chosen.id)).for_generations()
-    references, reference_fields = _references_by_id(path, chosen)
+    references, reference_fields = _references_by_id(path, content, chosen)
     readers = [RowReader(row, fields) for row in rows]
     answered = {str(reader.id) for reader in readers if reader.id is not None}
     if not answered & references.keys():
@@ -133,11 +138,11 @@ def _joined(
 
 
 def _references_by_id(
-    path: str | PathLike[str], chosen: Fields
+    path: str, content: bytes, chosen: Fields
 ) -> tuple[dict[str, RowReader], Fields]:
     """Ids are compared as text, since a CSV file's 7 is a JSON file's "7" too."""
     with reading(path):
-        rows = _rows(read_bytes(path), str(path), chosen)
+        rows = _rows(content, path, chosen)
         # The two files may name their ids differently.
         chosen_id = chosen.id if any(RowReader(r, chosen).id is not None for r in rows) else None
         finder = _finder(rows, replace(chosen, candidate=None, id=chosen_id))
@@ -169,9 +174,7 @@ def _refuse_misread(rows: list[Row], entries: list[Entry], fields: Fields) -> No
             )
 
 
-def _partial_run_warning(rows: list[Row]) -> list[str]:
+def _absent_rows(rows: list[Row]) -> int:
     run = rows[0].fields.get("run") if is_record(rows[0].fields) else None
     size = run.get("rows") if isinstance(run, dict) else None
-    if isinstance(size, int) and size > len(rows):
-        return [f"These are only {len(rows):,} of the {size:,} rows of the run that wrote them."]
-    return []
+    return max(0, size - len(rows)) if isinstance(size, int) else 0

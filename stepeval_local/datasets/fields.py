@@ -85,12 +85,12 @@ class FieldFinder:
     def for_generations(self) -> Fields:
         """The fields of a file whose references come from another."""
         candidate = self.find("candidate") or self.find("next_step") or self.find("steps")
-        self._require(id=self.find("id"), candidate=candidate)
+        self._require(id=self._joining_id(), candidate=candidate)
         return self._with_candidate(None, None)
 
     def for_references(self, has_keys: bool) -> Fields:
         goal, reference = self.find("goal"), self.find("reference") or self.find("steps")
-        self._require(goal=goal, reference=reference, id=self.find("id") or has_keys)
+        self._require(goal=goal, reference=reference, id=self._joining_id() or has_keys)
         return Fields(goal, reference, id=self.find("id"))
 
     def find(self, role: str) -> str | None:
@@ -106,6 +106,13 @@ class FieldFinder:
                 option = f"Choose with --{role}-field" if role in _OPTIONS else "Rename one"
                 raise self._refusal(f"the {role} could be {' or '.join(found)}. {option}")
         return None
+
+    def _joining_id(self) -> str | None:
+        """A wrong choice would judge plans against other goals, so no name outranks another."""
+        found = [name for name in self._names if _ROLES.get(_plain(name)) == "id"]
+        if len(found) > 1 and not self._chosen.id:
+            raise self._refusal(f"the id could be {' or '.join(found)}. Choose with --id-field")
+        return self.find("id")
 
     def _with_candidate(self, goal: str | None, reference: str | None) -> Fields:
         candidate, next_step = self.find("candidate"), self.find("next_step")

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from stepeval_local.datasets.rows import Likeness, Row, Unreadable
+from stepeval_local.datasets.rows import Likeness, Row, Unreadable, rivals
+from stepeval_local.terminal import one_line
 
 MAX_DEPTH = 64
 _TOO_DEEP = f"The row is nested more than {MAX_DEPTH} levels deep."
@@ -59,10 +60,10 @@ def records_in(document: Any, likeness: Likeness) -> list[Row]:
         raise Unreadable("it holds neither an object nor a list")
     readings = {name: rows for name, rows in _readings(document) if rows}
     scores = {name: max(likeness(r.fields) for r in rows[:20]) for name, rows in readings.items()}
-    best = [name for name in readings if scores[name] == max(scores.values())]
-    rivals = [name for name in best if isinstance(document.get(name), list)]
-    if len(rivals) > 1:
-        raise Unreadable(f"it has several lists of cases ({', '.join(rivals)}). Give each a file")
+    best = rivals(scores)
+    if len(lists := [name for name in best if isinstance(document.get(name), list)]) > 1:
+        listed = one_line(", ".join(lists), 200)
+        raise Unreadable(f"it has several lists of cases ({listed}). Give each a file")
     return readings[best[0]]
 
 

@@ -49,6 +49,14 @@ def read_line(text: str, follows_blank: bool = False) -> Line:
     return Line(whole, indent, follows_blank)
 
 
+def unnumbered(step: str, position: int) -> str:
+    """A step without a second marker, as in "1. Step 1: Mix"."""
+    if step[:1] not in "Ss*(0123456789":
+        return step
+    line = read_line(step)
+    return line.rest if line.number == position and line.rest else step
+
+
 def inline_steps(text: str) -> tuple[str, list[str]]:
     """Cut "Lead-in: 1. a 2. b" at its numbers. Only numbers that count up from 1 are markers."""
     found = list(_INLINE.finditer(text))

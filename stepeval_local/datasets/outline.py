@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from itertools import pairwise
 
-from stepeval_local.datasets.markers import Line, inline_steps, read_line
+from stepeval_local.datasets.markers import Line, inline_steps, read_line, unnumbered
 
 _LEAD_IN = re.compile(
     r"(?i)(sure|certainly|of course|okay|absolutely)[,!.]"
@@ -14,7 +14,10 @@ _LEAD_IN = re.compile(
 _SIGN_OFF = re.compile(
     r"(?i)(let me know|(i )?hope (this|that|it) helps|good luck|feel free to ask|\[plan end\]$)"
 )
-_DECORATION = re.compile(r"```\w*|[-*_=]{3,}")
+_FENCE = re.compile(r"```\w*")
+_RULE = re.compile(r"[-*_=]{3,}")
+_CODE_INDENT = 99
+_INTERJECTION = re.compile(r"(?i)(sure|certainly|of course|okay|absolutely)[,!.] *")
 _HEADING = re.compile(r"#{1,6} .*|\*\*[^*]*\*\*:?|.*:")
 
 
@@ -25,8 +28,12 @@ def outline_steps(text: str) -> tuple[list[str], bool]:
     numbers = [lines[index].number for index in starts]
     if len(starts) < 2 or any(after != before + 1 for before, after in pairwise(numbers)):
         lead_in, steps = inline_steps(text)
-        in_bullets = len(_bullet_starts(lines)) > 1 and not starts
-        if len(steps) > max(1, len(starts)) and not in_bullets and not _is_nested(lines, starts):
+        has_own_layout = not starts and (len(lines) > 2 or len(_bullet_starts(lines)) > 1)
+        if (
+            len(steps) > max(1, len(starts))
+            and not has_own_layout
+            and not _is_nested(lines, starts)
+        ):
             renumbered = "\n".join(f"Step {number}: {step}" for number, step in enumerate(steps, 1))
             lines = _lines(f"{lead_in}\n{renumbered}")
             starts = [index for index, line in enumerate(lines) if line.style == "step"]
@@ -38,12 +45,21 @@ def outline_steps(text: str) -> tuple[list[str], bool]:
 def _lines(text: str) -> list[Line]:
     if text.startswith("\u2022") and "\n" not in text:
         text = text.replace(" \u2022", "\n\u2022")
-    lines, follows_blank = [], False
+    lines: list[Line] = []
+    follows_blank = in_fence = is_code = False
     for raw in text.split("\n"):
-        is_blank = not raw.strip() or bool(_DECORATION.fullmatch(raw.strip()))
-        if not is_blank:
+        whole = raw.strip()
+        if _FENCE.fullmatch(whole):
+            # A fence that opens inside a step holds its code. One that opens first holds the plan.
+            in_fence = not in_fence
+            is_code = in_fence and any(line.style for line in lines)
+        elif whole and is_code:
+            lines.append(Line(whole, _CODE_INDENT, False))
+        elif whole and not _RULE.fullmatch(whole):
             lines.append(read_line(raw, follows_blank))
-        follows_blank = is_blank
+            follows_blank = False
+            continue
+        follows_blank = True
     return lines
 
 
@@ -63,11 +79,12 @@ def _numbered_starts(lines: list[Line]) -> list[int]:
     above = lines[:first_index]
     if any(line.style == "bullet" and line.indent + 2 <= first.indent for line in above):
         return []
-    starts = [
-        index
-        for index, line in numbered
-        if line.style == first.style and line.indent < first.indent + 2
-    ]
+    starts = [first_index]
+    for (before, previous), (index, line) in pairwise(numbered):
+        # A nested list begins again at 1. One that counts on has only lost its first indent.
+        counts_on = before == starts[-1] and line.number == previous.number + 1
+        if line.style == first.style and (counts_on or line.indent < first.indent + 2):
+            starts.append(index)
     return starts if len(starts) > 1 or first.number <= 2 or not above else []
 
 
@@ -82,7 +99,10 @@ def _bullet_starts(lines: list[Line]) -> list[int]:
     # In "Mix\n- flour\n- sugar\nBake", the plain lines are the steps.
     plain = [line for line in lines if not (line.style or line.indent or _is_framing(line))]
     first = lines[bullets[0]]
-    if len(plain) > 1 and lines[0] in plain and not first.follows_blank:
+    close = [line for line in plain if not line.follows_blank]
+    if len(close) > 1 and not (
+        first.follows_blank or lines[0].style or _LEAD_IN.match(lines[0].whole)
+    ):
         return []
     return [index for index in bullets if lines[index].indent < first.indent + 2]
 
@@ -100,6 +120,7 @@ def _marked_steps(lines: list[Line], starts: list[int]) -> tuple[list[str], bool
     # A prompt that ends in "1." gets a reply whose first step has no number.
     if len(lead_in) == 1 and lines[starts[0]].number == 2 and not _is_framing(lead_in[0]):
         steps.insert(0, lead_in.pop().whole)
+    steps = [unnumbered(step, position) for position, step in enumerate(steps, 1)]
     return steps, bool(lead_in) or kept != bodies
 
 
@@ -135,7 +156,9 @@ def _plain_steps(lines: list[Line]) -> tuple[list[str], bool]:
         # Prose has no space before a semicolon, so such a one separates steps.
         return [step.strip() for step in lines[0].whole.split(" ;") if step.strip()], False
     kept = list(lines)
-    if kept and _LEAD_IN.match(kept[0].whole):
+    if kept and (greeting := _INTERJECTION.match(kept[0].whole)):
+        kept[:1] = [read_line(rest)] if (rest := kept[0].whole[greeting.end() :]) else []
+    if len(kept) > 1 and _is_framing(kept[0]) and kept[1].style != "bullet":
         del kept[0]
     if len(kept) > 1 and _SIGN_OFF.match(kept[-1].whole):
         del kept[-1]
@@ -145,7 +168,7 @@ def _plain_steps(lines: list[Line]) -> tuple[list[str], bool]:
             steps[-1].append(line.whole)
         else:
             steps.append([line.whole])
-    return [" ".join(step) for step in steps], len(kept) < len(lines)
+    return [" ".join(step) for step in steps], kept != lines
 
 
 def _is_framing(line: Line) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 # How much a set of fields looks like a case. It finds a table's header, and a JSON file's records.
 Likeness = Callable[[Mapping[str, Any]], int]
+_WHOLE_CASE = 4  # Three roles, and a goal that is text.
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +15,13 @@ class Row:
     fields: Mapping[str, Any] = field(default_factory=dict)
     problem: str | None = None
     key: str | None = None  # Its key, in a JSON object of records.
+
+
+def rivals(likeness: Mapping[str, int]) -> list[str]:
+    """The parts of a file that look most like cases, or like whole ones. The best is first."""
+    enough = min(max(likeness.values(), default=0), _WHOLE_CASE)
+    names = (name for name, score in likeness.items() if score >= enough)
+    return sorted(names, key=lambda name: -likeness[name])
 
 
 class Unreadable(Exception):

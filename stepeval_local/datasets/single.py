@@ -4,12 +4,10 @@ import hashlib
 from typing import Any
 
 from stepeval_local.datasets.cases import Entry, RowReader
-from stepeval_local.datasets.dataset import Dataset, reading
+from stepeval_local.datasets.dataset import Dataset, NamedBytes, reading
 from stepeval_local.datasets.fields import Fields
 from stepeval_local.datasets.formats import decode
 from stepeval_local.datasets.rows import Row
-
-NamedBytes = tuple[str, bytes]
 
 _FIELDS = Fields("goal", "reference", "candidate")
 

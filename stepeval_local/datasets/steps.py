@@ -6,13 +6,12 @@ import re
 import warnings
 from typing import Any, NamedTuple
 
-from stepeval_local.datasets.markers import read_line
+from stepeval_local.datasets.markers import read_line, unnumbered
 from stepeval_local.datasets.outline import outline_steps
 from stepeval_local.protocol.case import MAX_CHARACTERS
 
 _QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\"""")
 _PYTHON_LIST = re.compile(rf"[\[(]\s*+(?:(?:{_QUOTED.pattern})\s*+,?\s*+)*+[\])]")
-_FENCED_LIST = re.compile(r"```\w*\n\s*+(\[.*\])\s*+```", re.DOTALL)
 _LIST_START = re.compile(r"""\[\s*["'\u201c\u2018{]|\{\s*["']""")
 
 _THINKING = re.compile(r"(?m)^[ \t]*+<think>")
@@ -40,9 +39,9 @@ def read_steps(value: Any) -> Steps:
         return Steps(_items(items))
     text = value.replace("\r\n", "\n").replace("\r", "\n")
     reply = _without_thinking(text)
-    fenced = _FENCED_LIST.search(reply) if reply.count("```") == 2 else None
-    if (items := _list_in(fenced[1] if fenced else reply.strip())) is not None:
-        return Steps(_items(items), not fenced or fenced[0] != text.strip())
+    fenced = _only_fenced(reply)
+    if (items := _list_in(fenced or reply.strip())) is not None:
+        return Steps(_items(items), not fenced or not text.lstrip().startswith("```"))
     steps, left_text_out = outline_steps(reply)
     return Steps(steps, left_text_out or reply != text)
 
@@ -50,10 +49,20 @@ def read_steps(value: Any) -> Steps:
 def _without_thinking(text: str) -> str:
     """The opening tag may have been in the prompt, and the closing one may never have come."""
     thought, closed, reply = text.partition("</think>")
-    ends_line = not reply.partition("\n")[0].strip()
-    if closed and (_THINKING.search(thought) or (ends_line and "<think>" not in thought)):
+    if closed and ("<think>" not in thought or _THINKING.search(thought)):
         text = reply
     return _THINKING.split(text, maxsplit=1)[0]
+
+
+def _only_fenced(reply: str) -> str | None:
+    """What a reply's one code fence holds, unless the fence is inside a plan's step."""
+    before, *inside = reply.split("```")
+    if len(inside) not in (1, 2):
+        return None
+    outside = "\n".join([before, *inside[1:]]).split("\n")
+    if any(read_line(line).style for line in outside):
+        return None
+    return inside[0].partition("\n")[2].strip()
 
 
 def _list_in(text: str) -> list[Any] | None:
@@ -88,6 +97,8 @@ def _items(items: list[Any] | tuple[Any, ...]) -> list[str]:
     lines = [read_line(text) for text in texts]
     all_marked = all(line.style and line.number <= len(lines) + 10 for line in lines if line.whole)
     return [
-        line.rest if line.rest and (all_marked or line.number == number) else text
+        unnumbered(line.rest, number)
+        if line.rest and (all_marked or line.number == number)
+        else text
         for number, (text, line) in enumerate(zip(texts, lines, strict=True), 1)
     ]

@@ -5,8 +5,10 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
+from statistics import mode
+from textwrap import dedent
 
-from stepeval_local.datasets.rows import Likeness, Row, Unreadable
+from stepeval_local.datasets.rows import Likeness, Row, Unreadable, rivals
 
 _HEADER_SEARCH_ROWS = 30
 Cells = tuple[str, list[str]]  # A place, and the text of the cells there.
@@ -40,8 +42,7 @@ def spreadsheet_rows(content: bytes, likeness: Likeness) -> list[Row]:
     except CalamineError as error:
         raise Unreadable(f"it is not a readable spreadsheet ({error})") from error
     scores = {name: _find_header(cells, likeness)[0][0] for name, cells in sheets.items() if cells}
-    best = [name for name in scores if scores[name] == max(scores.values())]
-    if len(best) > 1 and scores[best[0]]:
+    if len(best := rivals(scores)) > 1 and scores[best[0]]:
         raise Unreadable(f"it has several sheets of cases ({', '.join(best)}). Give each a file")
     return _under_header(sheets[best[0]], likeness) if best else []
 
@@ -65,7 +66,7 @@ def _cells(text: str, delimiter: str, strict: bool) -> Iterator[Cells]:
     start = 1
     try:
         for cells in reader:
-            if any(stripped := [cell.strip() for cell in cells]):
+            if any(stripped := [*map(_trimmed, cells)]):
                 yield f"line {start}", stripped
             start = reader.line_num + 1
     except csv.Error as error:
@@ -83,7 +84,12 @@ def _sheet_cells(grid: Iterable[Sequence[object]]) -> list[Cells]:
 def _as_typed(value: object) -> str:
     """A spreadsheet stores 7 as 7.0."""
     whole = isinstance(value, float) and value.is_integer()
-    return f"{value:.0f}" if whole else str(value).replace("\r\n", "\n").strip()
+    return f"{value:.0f}" if whole else _trimmed(str(value).replace("\r\n", "\n"))
+
+
+def _trimmed(cell: str) -> str:
+    """Indented lines all lose their indent, or the later ones would seem nested in the first."""
+    return (dedent(cell) if cell[:1].isspace() else cell).strip()
 
 
 def _find_header(rows: Sequence[Cells], likeness: Likeness) -> tuple[tuple[int, int], int]:
@@ -107,8 +113,11 @@ def _under_header(rows: Sequence[Cells], likeness: Likeness) -> list[Row]:
         names.append(name if name and name not in names else f"{name or 'column'} {column}")
     unnamed = {name for name, title in zip(names, header, strict=True) if not title}
 
+    # Some programs end every row, but not the header, with a separator.
+    width = max(len(names), mode(len(cells) for _, cells in rows[start + 1 :] or rows))
+
     def row(place: str, cells: list[str]) -> Row:
-        if any(cells[len(names) :]):
+        if len(cells) > width or any(cells[len(names) :]):
             problem = (
                 f"The row has {len(cells)} cells and the header {len(names)}. Is a quote missing?"
             )

@@ -95,7 +95,8 @@ def default_threads() -> int:
 def default_budget(shape: ModelShape) -> int:
     """Three quarters of the machine at most, and no more than is free once the model fits."""
     memory = psutil.virtual_memory()
-    limits = [memory.total * 3 // 4, max(memory.available, shape.weight_bytes + 3 * GIB // 2)]
+    room = max(memory.available, shape.weight_bytes + 3 * GIB // 2)
+    limits = [memory.total * 3 // 4, psutil.Process().memory_info().rss + room]
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
         limits += [limit * 9 // 10 for [limit] in _cgroup_limits(name)]
     return min(limits)

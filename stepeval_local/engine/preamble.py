@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
-from stepeval_local.files import GIB
+from stepeval_local.files import GIB, sha256_of
 from stepeval_local.native.context import Context, Row
 
 MAX_FOLDER_BYTES = 2 * GIB
@@ -39,7 +39,7 @@ class Preamble:
     def _load(self, context: Context, key: str) -> bool:
         for path in self.folder.glob(f"{key}-*.state"):
             with suppress(OSError):
-                if path.stem == f"{key}-{_digest(path)}" and context.load(0, path):
+                if path.stem == f"{key}-{sha256_of(path)}" and context.load(0, path):
                     with suppress(OSError):
                         os.utime(path)
                     return True
@@ -52,7 +52,7 @@ class Preamble:
         try:
             size = context.save(0, scratch)
             if scratch.stat().st_size == size:
-                scratch.replace(self.folder / f"{key}-{_digest(scratch)}.state")
+                scratch.replace(self.folder / f"{key}-{sha256_of(scratch)}.state")
         finally:
             scratch.unlink(missing_ok=True)
 
@@ -62,8 +62,3 @@ class Preamble:
             total += path.stat().st_size
             if total > MAX_FOLDER_BYTES:
                 path.unlink()
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]

@@ -47,9 +47,7 @@ class RayJudge:
         self._share = share = plan_share(
             nodes, options["device"], options["threads"], options["memory"]
         )
-        device = (
-            "cuda" if share.gpus else "cpu" if options["device"] == "auto" else options["device"]
-        )
+        device = "cpu" if options["device"] == "auto" and not share.gpus else options["device"]
         self.info = file.judge_info(options["max_tokens"], device)
         self._options = options | {
             "model": str(Path(model).resolve()) if Path(model).exists() else model,

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx2
+from filelock import FileLock
 from huggingface_hub import constants, errors, snapshot_download
 from huggingface_hub.file_download import repo_folder_name
 
@@ -49,10 +50,19 @@ class HubRepository:
         checkpoint = open_checkpoint(folder, self.name, folder.name)
         with self._online():
             size = self._pending_bytes(checkpoint.shards, checkpoint.revision)
+        self._remove_stranded()
         approve(checkpoint, size)
         with self._online():
             self._fetch(checkpoint.shards, checkpoint.revision)
         return checkpoint
+
+    def _remove_stranded(self) -> None:
+        """The hub's client neither resumes nor removes what a killed download left."""
+        locks = self.download_folder.parent / ".locks" / self.download_folder.name
+        for part in self.download_folder.glob("blobs/*.incomplete"):
+            lock = FileLock(locks / f"{part.name.partition('.')[0]}.lock")
+            with suppress(OSError), lock.acquire(blocking=False):  # Held means still under way.
+                part.unlink()
 
     def _fetch(self, files: Sequence[str], revision: str | None) -> Path:
         return Path(snapshot_download(self.name, revision=revision, allow_patterns=list(files)))

@@ -33,9 +33,7 @@ def obtain(model: str, quant: str | None, prompt: Prompt | None) -> ModelFile:
     """The model's file, downloaded and converted first if need be."""
     if found := find_converted(model, quant, prompt):
         return found
-    [path] = Source(model).convert_to_cache(
-        [(quant or defaults.QUANT).lower()], needs_prompt=not prompt
-    )
+    [path] = Source(model).convert_to_cache([(quant or defaults.QUANT).lower()], prompt)
     return read_model_file(path)
 
 
@@ -46,11 +44,8 @@ def find_converted(model: str, quant: str | None, prompt: Prompt | None = None) 
     files = sorted(path.glob("[!.]*.gguf"))  # Not the "._" twins that macOS leaves on a USB stick.
     if files and not (path / "config.json").exists():
         return _choose(files, quant, model)
-    source = Source(model)
-    for folder in (source.cache_folder(prompt), source.cache_folder()):
-        if (cached := folder / source.file_name(quant or defaults.QUANT)).exists():
-            return read_model_file(cached)
-    return None
+    cached = Source(model).cached(quant or defaults.QUANT, prompt)
+    return read_model_file(cached) if cached else None
 
 
 def _choose(paths: list[Path], quant: str | None, model: str) -> ModelFile:

@@ -1,6 +1,5 @@
 """What a GGUF file says about itself, read without loading its weights."""
 
-import hashlib
 import json
 from contextlib import closing
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 from stepeval_local import __version__
 from stepeval_local.engine.memory import ModelShape
 from stepeval_local.errors import StepEvalError
+from stepeval_local.files import sha256_of
 from stepeval_local.models import stamp
 from stepeval_local.native.header import Header
 from stepeval_local.native.library import llama
@@ -29,7 +29,7 @@ class ModelFile:
     revision: str | None
     quant: str
     fingerprint: str
-    checksum: str | None
+    tensor_digest: str | None
     data_offset: int
     prompt: Prompt | None
     chat: ChatTemplate
@@ -45,7 +45,9 @@ class ModelFile:
 
     def is_intact(self) -> bool:
         """Reads the whole file. One with no checksum cannot be shown to have changed."""
-        return not self.checksum or self.checksum == stamp.checksum_of(self.path, self.data_offset)
+        return not self.tensor_digest or self.tensor_digest == sha256_of(
+            self.path, self.data_offset
+        )
 
     def judge_info(self, max_tokens: int, device: str) -> JudgeInfo:
         return JudgeInfo(
@@ -78,6 +80,13 @@ def _describe(path: Path, header: Header) -> ModelFile:
     """A file from another converter lacks the `stepeval` keys, and llama.cpp's own stand in."""
     if (header.integer(stamp.FORMAT_KEY) or 0) > stamp.FORMAT:
         raise ValueError("a newer stepeval-local wrote it. Upgrade, or convert again")
+    # llama.cpp's quantizer keeps our keys, though they then describe other tensors.
+    file_type = header.integer("general.file_type")
+    sealed = (
+        header.text(stamp.HEADER_DIGEST) if header.integer(stamp.FILE_TYPE) == file_type else None
+    )
+    if sealed and sealed != stamp.header_digest(path, header.data_offset):
+        raise ValueError("its header has changed since it was converted. Convert or copy it again")
     shape = _shape(path, header)
     template = header.text("tokenizer.chat_template")
     if not template:
@@ -96,9 +105,9 @@ def _describe(path: Path, header: Header) -> ModelFile:
         path=path,
         name=header.text("general.name") or path.stem,
         revision=header.text(stamp.REVISION),
-        quant=_quant_name(header.integer("general.file_type")),
-        fingerprint=header.text(stamp.FINGERPRINT) or _digest(path),
-        checksum=header.text(stamp.CHECKSUM),
+        quant=_quant_name(file_type),
+        fingerprint=(sealed and header.text(stamp.FINGERPRINT)) or sha256_of(path),
+        tensor_digest=header.text(stamp.TENSOR_DIGEST) if sealed else None,
         data_offset=header.data_offset,
         prompt=Prompt(prompt) if prompt else None,
         chat=ChatTemplate(template, special_tokens),
@@ -163,8 +172,3 @@ def _quant_name(file_type: int | None) -> str:
         value: name for name, value in vars(llama).items() if name.startswith(prefix)
     }
     return names.get(file_type, "F32" if file_type == 0 else "unknown").removeprefix(prefix)
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from stepeval_local.conversion.checkpoint import Checkpoint
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@\S+)?")
+_OWN_PROMPT = "own-prompt"
 _DOWNLOAD_BYTES_PER_MINUTE = 60 * 100e6 / 8  # At 100 Mbit/s.
 _CONVERTED_BYTES_PER_MINUTE = 1.5 * GIB  # On two cores.
 
@@ -38,36 +39,38 @@ class Source:
     def file_name(self, quant: str) -> str:
         return cache.file_name(self.name, quant)
 
-    def cache_folder(self, prompt: Prompt | None = None) -> Path:
-        """Files that store another prompt are kept apart, so that they never stand in."""
-        identity = str(self.folder or self._text), prompt and prompt.sha256
-        return cache.model_folder(self.name, *identity) / self._state()
+    def cached(self, quant: str, prompt: Prompt | None) -> Path | None:
+        """A file that stores another prompt can serve only where the prompt is given anyway."""
+        pattern = f"{'*' if prompt else _OWN_PROMPT}/{self.file_name(quant)}"
+        return min((self._cache / self._state()).glob(pattern), default=None)
 
-    def convert_to_cache(
-        self, quants: Sequence[str], prompt: Prompt | None = None, needs_prompt: bool = True
-    ) -> list[Path]:
+    def convert_to_cache(self, quants: Sequence[str], prompt: Prompt | None) -> list[Path]:
         """Convert whichever of `quants` the cache does not hold yet."""
-        folder = self.cache_folder(prompt)
+        state = self._cache / self._state()
+        folder = state / (f"prompt-{prompt.sha256[:12]}" if prompt else _OWN_PROMPT)
         paths = {quant: folder / self.file_name(quant) for quant in quants}
-        if not all(path.exists() for path in paths.values()):
-            try:
-                folder.parent.mkdir(parents=True, exist_ok=True)
-                with _exclusive(folder.parent / "lock"):
-                    if absent := {q: path for q, path in paths.items() if not path.exists()}:
-                        self._convert(absent, prompt, needs_prompt)
-                    for outdated in set(folder.parent.glob("state-*")) - {folder}:
-                        shutil.rmtree(outdated, ignore_errors=True)
-            except OSError as error:
-                raise StepEvalError(
-                    f"Cannot convert {self.name} into the cache at {cache.home()}: {error}. "
-                    "Set STEPEVAL_HOME to a writable folder with room."
-                ) from error
+        try:
+            self._cache.mkdir(parents=True, exist_ok=True)
+            with _exclusive(self._cache / "lock"):
+                for outdated in set(self._cache.glob("state-*")) - {state}:
+                    shutil.rmtree(outdated, ignore_errors=True)
+                if absent := {quant: path for quant, path in paths.items() if not path.exists()}:
+                    self._convert(absent, prompt)
+        except OSError as error:
+            raise StepEvalError(
+                f"Cannot convert {self.name} into the cache at {cache.home()}: {error}. "
+                "Set STEPEVAL_HOME to a writable folder with room."
+            ) from error
         return [paths[quant] for quant in quants]
 
     def convert_to(self, folder: Path, quants: Sequence[str], prompt: Prompt | None) -> list[Path]:
         paths = {quant: folder / self.file_name(quant) for quant in quants}
-        self._convert(paths, prompt, needs_prompt=True)
+        self._convert(paths, prompt)
         return [paths[quant] for quant in quants]
+
+    @property
+    def _cache(self) -> Path:
+        return cache.model_folder(self.name, str(self.folder or self._text))
 
     def _state(self) -> str:
         """Changes when a file that conversion reads does."""
@@ -77,7 +80,7 @@ class Source:
         marks = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats]
         return f"state-{cache.short_digest(marks)}"
 
-    def _convert(self, paths: dict[str, Path], prompt: Prompt | None, needs_prompt: bool) -> None:
+    def _convert(self, paths: dict[str, Path], prompt: Prompt | None) -> None:
         # Imported here, so that judging with a cached model does not pay for them.
         from stepeval_local.conversion.checkpoint import open_checkpoint
         from stepeval_local.conversion.convert import write_ggufs
@@ -90,7 +93,7 @@ class Source:
 
         def approve(checkpoint: "Checkpoint", download: int) -> None:
             nonlocal downloaded
-            if needs_prompt and not (prompt or checkpoint.prompt()):
+            if not (prompt or checkpoint.prompt()):
                 raise no_prompt_error(self.name)
             size = sum(file_size(checkpoint.architecture, quant) for quant in paths)
             require_space(
@@ -100,7 +103,7 @@ class Source:
             downloaded = download
 
         checkpoint = open_checkpoint(self.folder, self.name) if self.folder else hub.on_disk()
-        if checkpoint and (self.folder or prompt or not needs_prompt or checkpoint.prompt()):
+        if checkpoint and (self.folder or prompt or checkpoint.prompt()):
             checkpoint.weights()
             approve(checkpoint, 0)
         else:

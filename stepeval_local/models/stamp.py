@@ -5,7 +5,9 @@ from pathlib import Path
 
 FORMAT = 1
 FORMAT_KEY = "stepeval.format"
-CHECKSUM = "stepeval.checksum"
+FILE_TYPE = "stepeval.file_type"
+HEADER_DIGEST = "stepeval.header_sha256"
+TENSOR_DIGEST = "stepeval.tensors_sha256"
 FINGERPRINT = "stepeval.fingerprint"
 REVISION = "stepeval.revision"
 PROMPT = "stepeval.prompt"
@@ -19,18 +21,14 @@ BLANK_DIGEST = "-" * 64
 
 def sealed(header: bytes, fingerprint: str, tensor_digest: str) -> bytes:
     header = _with_digest(header, FINGERPRINT, fingerprint)
-    return _with_digest(header, CHECKSUM, _checksum(header, tensor_digest))
+    header = _with_digest(header, TENSOR_DIGEST, tensor_digest)
+    return _with_digest(header, HEADER_DIGEST, hashlib.sha256(header).hexdigest())
 
 
-def checksum_of(path: Path, data_offset: int) -> str:
-    """What a converted file's `stepeval.checksum` is if no byte of it has changed."""
+def header_digest(path: Path, data_offset: int) -> str:
     with path.open("rb") as file:
-        header = _with_digest(file.read(data_offset), CHECKSUM, BLANK_DIGEST)
-        return _checksum(header, hashlib.file_digest(file, "sha256").hexdigest())
-
-
-def _checksum(header: bytes, tensor_digest: str) -> str:
-    return hashlib.sha256(header + tensor_digest.encode()).hexdigest()
+        header = _with_digest(file.read(data_offset), HEADER_DIGEST, BLANK_DIGEST)
+    return hashlib.sha256(header).hexdigest()
 
 
 def _with_digest(header: bytes, key: str, digest: str) -> bytes:

@@ -18,7 +18,7 @@ from itertools import count
 
 import numpy as np
 
-from stepeval_local.native.kernels import Array, AttentionKernel, Tensor
+from stepeval_local.native.kernels import Array, CpuKernels, Tensor
 from stepeval_local.native.library import ggml, llama
 
 # Below these, two passes measure no faster than one.
@@ -45,7 +45,7 @@ class _Split:
 
 class SharedAttention:
     def __init__(self, threads: int) -> None:
-        self._kernel = AttentionKernel(threads)
+        self._kernels = CpuKernels(threads)
         self._probed_values = np.empty((0, 0, 0), np.float16)
         self._is_new_batch = True
         self._split: _Split | None = None
@@ -59,7 +59,7 @@ class SharedAttention:
             raise failure
 
     def close(self) -> None:
-        self._kernel.close()
+        self._kernels.close()
         self.callback = None
 
     def _visit(self, address: int, is_question: bool, _: object) -> bool:
@@ -92,7 +92,7 @@ class SharedAttention:
         shared = self._split.shared
         stand_ins = self._stand_ins(queries, keys[:, :shared], values[:, :shared], scale)
         if stand_ins is None:
-            return self._kernel(
+            return self._kernels.attend(
                 queries, keys, values, scale, node.source(_MASK), node.source(_CELLS)
             )
         # The kernel reads cells from the pool only, so the stand-ins borrow its first ones.
@@ -101,7 +101,7 @@ class SharedAttention:
         keys[borrowed], values[borrowed] = stand_ins
         try:
             own = self._split.own_mask, self._split.own_cells
-            return self._kernel(queries, keys, values, scale, *own)
+            return self._kernels.attend(queries, keys, values, scale, *own)
         finally:
             keys[borrowed], values[borrowed] = saved
 
@@ -113,7 +113,7 @@ class SharedAttention:
         by_kv_head = queries.reshape(sequences, kv_heads, -1, size).swapaxes(0, 1)
         rows = by_kv_head.reshape(kv_heads, -1, size)
         tile = np.pad(rows, ((0, 0), (0, max(0, _TILE_ROWS - rows.shape[1])), (0, 0)))
-        attended = self._kernel(tile, keys, self._with_probes(values), scale)
+        attended = self._kernels.attend(tile, keys, self._with_probes(values), scale)
         attended = attended[0, : rows.shape[1]].swapaxes(0, 1)
 
         # The kernel does not give the total weight, but one cell's score and share of it do.

@@ -18,10 +18,11 @@ class Model:
         options.devices = ctypes.addressof(handles)
         options.n_gpu_layers = gpu_layers
         # On x86, weights that are left as they are get llama.cpp's faster, tiled matrix product.
-        # Other processors have none, and repack. Mapping the file too would hold them twice.
-        options.use_extra_bufts = platform.machine().lower() not in ("x86_64", "amd64")
-        if options.use_extra_bufts and not gpus:
-            options.load_mode = llama.LLAMA_LOAD_MODE_NONE
+        # Other processors have none, and do better to repack them.
+        is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+        options.use_extra_bufts = not is_x86 and not gpus
+        if options.use_extra_bufts or any(gpu.kind == "cuda" for gpu in gpus):
+            options.load_mode = llama.LLAMA_LOAD_MODE_NONE  # Or copied weights would stay mapped.
         self.handle = llama.llama_model_load_from_file(os.fsencode(path), options)
         if not self.handle:
             raise StepEvalError(

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from stepeval_local.errors import InputError
-from stepeval_local.protocol.case import case_key
 from stepeval_local.result import Result
 
 
@@ -41,7 +40,7 @@ def split_runs(files: Sequence[tuple[str, list[Result]]]) -> list[RunRecords]:
             runs.setdefault(key, []).append(result)
             first_file.setdefault(key, path)
             if run:
-                row = source, result.judge.identity, run.row, case_key(result)
+                row = source, result.judge.identity, run.cases_sha256, run.row
                 if row in seen:
                     raise InputError(
                         f"{seen[row]} and {path} overlap: both hold row {run.row} of {run.name} "
@@ -57,7 +56,7 @@ def split_runs(files: Sequence[tuple[str, list[Result]]]) -> list[RunRecords]:
 
 def _run_key(result: Result) -> object:
     run = result.run
-    return result.judge.identity, run and (run.input_sha256, run.rows, run.cases_sha256)
+    return result.judge.identity, run and (run.input_sha256, run.cases_sha256, run.rows, run.seed)
 
 
 def _distinct_names(runs: Mapping[object, tuple[Result, str]]) -> dict[object, str]:

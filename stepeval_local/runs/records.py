@@ -27,10 +27,9 @@ def read_runs(paths: Sequence[str]) -> list[RunRecords]:
     """The runs in some files, of which - is standard input."""
     files = [(p, _parse(sys.stdin.buffer, "stdin") if p == "-" else read_results(p)) for p in paths]
     empty = [path for path, results in files if not results]
-    if len(empty) == len(files):
+    # A shard may have drawn no goal. Any other empty file is a run that did not get going.
+    if empty and not any(r.run and r.run.shard for _, results in files for r in results[:1]):
         raise InputError(f"There are no records in {' or '.join(empty)}.")
-    for path in empty:
-        log.warning("There are no records in %s.", path)
     return split_runs(files)
 
 

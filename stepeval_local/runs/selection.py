@@ -26,6 +26,9 @@ def select(
 ) -> list[RunRow]:
     """Both choices go by a hash of goal and reference, so they agree between generators' files."""
     cases = dict(enumerate(dataset.cases, 1))
+    digest = hashlib.sha256()
+    for case in cases.values():
+        digest.update(json.dumps([*goal_key(case), case.candidate_steps]).encode())
     if sample:
         draws = {row: _draw(f"sample {seed}", row, case) for row, case in cases.items()}
         goals = sorted({draws[row] for row, case in cases.items() if _has_goal(case)})
@@ -33,10 +36,8 @@ def select(
             cases = {row: case for row, case in cases.items() if draws[row] <= goals[sample - 1]}
         else:
             sample = None
-    digest = hashlib.sha256()
-    for case in cases.values():
-        digest.update(json.dumps([*goal_key(case), case.candidate_steps]).encode())
-    run = len(cases), digest.hexdigest(), sample, seed if sample else None
+    size, part = len(cases) + dataset.absent_rows, shard and f"{shard.number}/{shard.of}"
+    run = size, digest.hexdigest(), sample, seed if sample else None, part
     return [
         RunRow(case, RunPosition(dataset.name, dataset.sha256, row, *run))
         for row, case in cases.items()

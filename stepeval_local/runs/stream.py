@@ -9,6 +9,7 @@ from queue import Queue
 from stepeval_local.defaults import READ_AHEAD
 from stepeval_local.protocol.case import AnyCase
 from stepeval_local.result import Result, RunPosition
+from stepeval_local.waiting import next_from, result_of
 
 
 def judge_stream(
@@ -28,5 +29,5 @@ def judge_stream(
         started.put(None)
 
     threading.Thread(target=read, name="stepeval-input", daemon=True).start()
-    for row, future in enumerate(iter(started.get, None), 1):
-        yield replace(future.result(), run=RunPosition("stdin", None, row, None))
+    for row, future in enumerate(iter(lambda: next_from(started), None), 1):
+        yield replace(result_of(future), run=RunPosition("stdin", None, row, None))

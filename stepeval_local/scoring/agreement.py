@@ -18,6 +18,7 @@ _GOOD = re.compile(r"(is_)?(pass(ed)?|valid|correct|success(ful)?|ok|good)")
 _BAD = re.compile(
     r"(is_|has_)?(critical_)?(fail(ed|ures?)?|errors?|deviations?|invalid|incorrect|bad)"
 )
+_NEGATIONS = {"no", "not", "non", "never", "without", "free", "zero"}
 _TRUTH = {"true": True, "yes": True, "1": True, "1.0": True}
 _TRUTH |= {"false": False, "no": False, "0": False, "0.0": False}
 
@@ -70,6 +71,8 @@ def _means_pass(label: str, field: str) -> bool:
         name = _word(field.rpartition(".")[2]).split("_")
         readings = (_sense("_".join(name[start:])) for start in range(len(name)))
         sense = next((reading for reading in readings if reading is not None), None)
+        if _sense("_".join(name)) is None and _NEGATIONS & set(name):
+            sense = None  # As in no_major_errors.
         passes = None if sense is None else sense == _TRUTH[word]
     else:
         passes = _sense(word)

@@ -123,6 +123,12 @@ def test_a_users_folder_is_never_written_to(packed, tmp_path):
     assert digests(mine) == before
 
 
+def test_a_refusal_leaves_a_finished_bundle_whole(packed, ggufs):
+    before = digests(packed)
+    assert "already holds" in run("bundle", packed, "--model", ggufs["q8_0"], status=2).stderr
+    assert digests(packed) == before
+
+
 def test_it_recovers_from_kills_and_redoes_no_finished_work(packed):
     moments, folder = random.Random(0), Path("bundle")
     for _ in range(6):

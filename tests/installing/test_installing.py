@@ -26,7 +26,9 @@ def test_it_converts_and_judges(source):
     installed = {"command": "elsewhere/bin/stepeval-local"}
     run("convert", TINY, "-o", "models", **installed)
     cases = write_jsonl("cases.jsonl", ROWS)
-    assert_as_taught(records_of("judge", cases, "--model", "models", "-o", "out.jsonl", **installed))
+    assert_as_taught(
+        records_of("judge", cases, "--model", "models", "-o", "out.jsonl", **installed)
+    )
     run("report", "out.jsonl", "--html", "out.html", **installed)
     assert "Brew tea" in Path("out.html").read_text()
     assert not list(Path("elsewhere").glob("lib/*/site-packages/torch"))
@@ -35,5 +37,7 @@ def test_it_converts_and_judges(source):
 @pytest.mark.skipif(not os.environ.get("STEPEVAL_TEST_HUB"), reason="STEPEVAL_TEST_HUB is not set")
 def test_the_readmes_trial_from_a_fresh_clone():
     run("clone", ROOT, "clone", command="git")
-    [trial] = re.findall(r"(?m)^python3 .*--prompt generic$", (ROOT / "README.md").read_text("utf-8"))
+    [trial] = re.findall(
+        r"(?m)^python3 .*--prompt generic$", (ROOT / "README.md").read_text("utf-8")
+    )
     assert "4 judged" in run("-c", trial, command="bash", cwd="clone", **LONG).stdout

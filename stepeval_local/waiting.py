@@ -1,0 +1,22 @@
+"""Waits that Ctrl-C can end. On Windows, one with no timeout cannot be interrupted."""
+
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from queue import Empty, Queue
+from typing import TypeVar
+
+Value = TypeVar("Value")
+
+_SECONDS = 0.2
+
+
+def result_of(future: Future[Value]) -> Value:
+    while not future.done():
+        wait([future], _SECONDS)
+    return future.result()
+
+
+def next_from(queue: Queue[Value]) -> Value:
+    while True:
+        with suppress(Empty):
+            return queue.get(timeout=_SECONDS)
