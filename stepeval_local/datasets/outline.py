@@ -46,17 +46,18 @@ def _lines(text: str) -> list[Line]:
     if text.startswith("\u2022") and "\n" not in text:
         text = text.replace(" \u2022", "\n\u2022")
     lines: list[Line] = []
-    follows_blank = in_fence = is_code = False
+    follows_blank = in_fence = is_code = has_markers = False
     for raw in text.split("\n"):
         whole = raw.strip()
         if _FENCE.fullmatch(whole):
             # A fence that opens inside a step holds its code. One that opens first holds the plan.
             in_fence = not in_fence
-            is_code = in_fence and any(line.style for line in lines)
+            is_code = in_fence and has_markers
         elif whole and is_code:
             lines.append(Line(whole, _CODE_INDENT, False))
         elif whole and not _RULE.fullmatch(whole):
             lines.append(read_line(raw, follows_blank))
+            has_markers |= bool(lines[-1].style)
             follows_blank = False
             continue
         follows_blank = True
