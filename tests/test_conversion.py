@@ -2,6 +2,7 @@ import ctypes
 import json
 import os
 import random
+import resource
 import shutil
 import sys
 import time
@@ -247,6 +248,14 @@ def test_killed_conversions_leave_no_file_that_passes_for_whole():
     run(*arguments)
     [path] = Path("out").iterdir()
     assert read_model_file(path).is_intact()
+
+
+def test_a_disk_that_fills_up_leaves_no_file():
+    def fill_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
+
+    assert "too large" in run("convert", TINY, "-o", "out", status=1, preexec_fn=fill_disk).stderr
+    assert not list(Path("out").iterdir())
 
 
 def test_disk_space_is_checked_first(monkeypatch):

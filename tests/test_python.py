@@ -3,6 +3,7 @@ import itertools
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -69,6 +70,32 @@ def test_ctrl_c_leaves_the_judge_usable(judge, batches):
     with pytest.raises(KeyboardInterrupt):
         list(judge.evaluate_many(CASES * 500))
     assert_as_taught(judge.evaluate_many(CASES))
+
+
+def test_memory_stays_flat_over_20_000_cases(tiny):
+    cases = (Case(f"Goal {n}", ["a"] * (1 + n % 3), ["b"]) for n in range(20_000))
+    with Judge(max_tokens=2) as judge:
+        results = enumerate(judge.evaluate_many(cases), 1)
+        sizes = [psutil.Process().memory_info().rss for n, _ in results if n % 4000 == 0]
+    assert sizes[-1] - sizes[0] < 4 * 2**20
+
+
+def test_closing_ends_a_batch_that_is_under_way(tiny, monkeypatch):
+    """So Ctrl-C need not wait for a long prompt."""
+    judge, original, failures = Judge(), Context.run, []
+
+    def close_then_run(context, rows):
+        judge.close()
+        try:
+            return original(context, rows)
+        except RuntimeError as error:
+            failures.append(str(error))
+            raise
+
+    monkeypatch.setattr(Context, "run", close_then_run)
+    with suppress(StepEvalError):
+        judge.evaluate(CASES[0])
+    assert "status 2" in failures[0]  # llama.cpp's status for a batch that it was told to stop.
 
 
 def test_closing_fails_waiting_calls_and_gives_everything_back(tiny):

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@\S+)?")
 _OWN_PROMPT = "own-prompt"
 _DOWNLOAD_BYTES_PER_MINUTE = 60 * 100e6 / 8  # At 100 Mbit/s.
-_CONVERTED_BYTES_PER_MINUTE = 1.5 * GIB  # On two cores.
+_CONVERTED_BYTES_PER_MINUTE = 1.3 * GIB  # On two cores.
 
 
 class Source:
