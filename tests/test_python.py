@@ -102,13 +102,13 @@ def test_closing_fails_waiting_calls_and_gives_everything_back(tiny):
     def is_mapped():
         return any(area.path == str(tiny) for area in psutil.Process().memory_maps())
 
-    threads = threading.active_count()
+    threads = set(threading.enumerate())
     judge = Judge()
     futures = [judge.submit(case) for case in CASES * 50]
     assert is_mapped()
     judge.close()
     judge.close()
-    assert (is_mapped(), threading.active_count()) == (False, threads)
+    assert (is_mapped(), set(threading.enumerate()) - threads) == (False, set())
     for call in (
         futures[-1].result,
         lambda: judge.evaluate(CASES[0]),
