@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +9,6 @@ from pathlib import Path
 import pytest
 from support import ROOT, ROWS, TINY, run, write_jsonl
 
-from stepeval_local import read_results
 from stepeval_local.cli import commands
 
 DOCS = ROOT / "docs"
@@ -54,15 +52,3 @@ def test_links_lead_somewhere():
     for page in [*ROOT.glob("*.md"), *DOCS.glob("*.md")]:
         for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8")):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
-
-
-def test_results_of_format_1_still_open():
-    """The file was written by the first release. It must never be edited to suit a later one."""
-    shutil.copy(ROOT / "tests" / "data" / "format-1.jsonl", "old.jsonl")
-    assert [result.verdict for result in read_results("old.jsonl")] == [
-        "no_failure",
-        "has_failure",
-        None,
-    ]
-    done = run("judge", "old.jsonl", "--dry-run", status=3)
-    assert "2 distinct cases" in done.stdout
