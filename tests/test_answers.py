@@ -9,6 +9,8 @@ from support import ALL_LESSONS, CASES, LESSONS, assert_as_taught, case_named
 
 from stepeval_local import Case, Judge
 from stepeval_local.engine import machine
+from stepeval_local.engine.batcher import Batcher
+from stepeval_local.engine.greedy import GreedyWriter
 from stepeval_local.engine.scheduler import Scheduler
 from stepeval_local.native.context import Context
 
@@ -121,6 +123,18 @@ def test_the_same_job_runs_the_same_batches_with_or_without_a_saved_preamble(tin
         with Judge() as judge:
             assert_as_taught(judge.evaluate_many(CASES * 4), LESSONS * 4)
     assert runs[0][1:] == runs[1]
+
+
+def test_a_lone_case_has_room_for_a_long_answer_and_stays_lone_if_it_needs_more(monkeypatch):
+    opened, original = [], Batcher._open_pool
+    monkeypatch.setattr(Batcher, "_open_pool", lambda b, *a: opened.append(a) or original(b, *a))
+    monkeypatch.setattr(GreedyWriter, "write", lambda *_: 100)  # An answer that never ends.
+    edit_json(copy_tiny() / "config.json", {"max_position_embeddings": 4096})
+    with Judge("checkpoint", max_tokens=1600) as judge:
+        prompt_tokens = judge.evaluate(CASES[0]).usage.prompt_tokens
+    [(cells, first_sequences), (_, later_sequences)] = opened
+    assert cells >= prompt_tokens + 1024
+    assert first_sequences == later_sequences == 1
 
 
 def test_a_damaged_preamble_state_is_rebuilt(tiny, home):

@@ -77,3 +77,9 @@ def test_a_shared_prefix_is_computed_once():
             pool.write(sequence.slot, position, sequence.tokens[position])
         sequence.tokens.append(0)
     assert computed == [53, 2, 3, 2]
+
+
+def test_a_long_prompt_is_cut_into_even_parts_of_whole_tiles():
+    scheduler = Scheduler(FakePool(), 1000, 8, 256, tile=16)
+    scheduler.waiting.append(Sequence(range(520), 5, None))
+    assert [len(scheduler.next_batch()[0][1]) for _ in range(3)] == [176, 176, 168]

@@ -15,6 +15,9 @@ from stepeval_local.engine.scheduler import TYPICAL_ANSWER, Scheduler, Sequence
 from stepeval_local.native.context import Context, Row, StopFlag
 from stepeval_local.native.model import Model
 
+# Outgrowing a pool means computing its cells again, which can double a lone case's time.
+_LONG_ANSWER = 1024
+
 Answer = Sequence[GreedyWriter]
 
 
@@ -123,10 +126,12 @@ class Batcher:
         sequences = min(len(self.answers), plan.max_sequences)
         cells = min(max(longest, _likely_cells(self.answers[:sequences])), plan.max_cells)
         if pool:
+            has_slots = sequences <= pool.sequences
             # Starting over has a price, so a pool that is a little tight stays.
-            if sequences <= pool.sequences and max(longest, cells * 3 // 4) <= pool.cells:
+            if has_slots and max(longest, cells * 3 // 4) <= pool.cells:
                 return pool
-            sequences = min(max(sequences, 2 * pool.sequences), plan.max_sequences)
+            more = min(max(sequences, 2 * pool.sequences), plan.max_sequences)
+            sequences = pool.sequences if has_slots else more
             cells = max(cells, 2 * pool.cells)
         elif sequences == plan.max_sequences:
             cells += cells // 2  # A long job's later cases may be longer than its first.
@@ -169,4 +174,5 @@ def _likely_cells(answers: list[Answer]) -> int:
     """What running these together would take, if each shares what it can with the one before."""
     shared = sum(answer.common_prefix(before) for before, answer in pairwise(answers))
     lengths = (len(answer.tokens) + min(answer.max_tokens, TYPICAL_ANSWER) for answer in answers)
-    return sum(lengths) - shared
+    one_long_answer = max(0, min(answers[0].max_tokens, _LONG_ANSWER) - TYPICAL_ANSWER)
+    return sum(lengths) - shared + one_long_answer

@@ -85,9 +85,7 @@ class Scheduler(Generic[Work]):
             self._admit()
         youngest = self.running[-1]
         if youngest.pending > 1:
-            # Even parts, so that the last is not too short for the tiled kernels.
-            parts = math.ceil(youngest.pending / self._batch_rows)
-            return [self._extend(youngest, math.ceil(youngest.pending / parts))]
+            return [self._extend(youngest, self._first_part(youngest.pending))]
         while len(self._free_cells) < len(self.running):
             self._put_back(self.running.pop())
         return [self._extend(sequence, 1) for sequence in self.running]
@@ -102,6 +100,12 @@ class Scheduler(Generic[Work]):
             self._release(sequence)
         else:
             self._parked = sequence
+
+    def _first_part(self, tokens: int) -> int:
+        """Even parts of whole tiles, so that the last is not too short for the tiled kernels."""
+        parts = math.ceil(tokens / self._batch_rows)
+        tiles = math.ceil(tokens / parts / self._tile)
+        return min(tiles * self._tile, tokens, self._batch_rows)
 
     def _admit(self) -> None:
         if not self.waiting or len(self.running) == self._max_sequences:
