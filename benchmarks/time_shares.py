@@ -13,7 +13,7 @@ from workload import ANSWER_TOKENS, Workload, random_workload, real_workload, wr
 from stepeval_local import Judge, read_cases
 from stepeval_local.engine.greedy import GreedyWriter
 from stepeval_local.engine.scheduler import Scheduler
-from stepeval_local.native.attention import SharedAttention
+from stepeval_local.native.attention import PromptAttention, StepAttention
 from stepeval_local.native.context import Context, Row
 from stepeval_local.native.grammar import Grammar
 from stepeval_local.native.model import Model
@@ -72,7 +72,8 @@ def main(real: str | None, preamble: int, count: int) -> None:
     options: Any = {"prompt": workload.prompt, "memory": workload.memory_gib, "device": "cpu"}
     with Judge(workload.model.path, max_tokens=ANSWER_TOKENS, **options) as judge:
         timed(Context, "run", batch_kind)
-        timed(SharedAttention, "_attend", "  of decoding, shared attention")
+        timed(PromptAttention, "__call__", "  of prompts, attention")
+        timed(StepAttention, "__call__", "  of decoding, attention")
         timed(GreedyWriter, "write", "choosing tokens")
         for method in ("__init__", "accept", "allowed"):
             timed(Grammar, method, "  the grammar")

@@ -11,7 +11,7 @@ from functools import partial
 from queue import Queue
 from typing import Any, Self
 
-from stepeval_local import defaults
+from stepeval_local import __version__, defaults
 from stepeval_local.engine.batcher import Setup
 from stepeval_local.engine.machine import choose_gpus, plan_for, threads_for
 from stepeval_local.engine.preamble import Preamble
@@ -61,7 +61,8 @@ class Judge:
         with ThreadPoolExecutor(1) as loader:  # In native code, this thread would miss a Ctrl-C.
             weights = result_of(loader.submit(Model, file.path, gpus, plan.gpu_layers))
         self._encoder = Encoder(file.required_prompt, file.chat, file.token_rules, weights.tokenize)
-        key = file.fingerprint, file.path.stat().st_mtime_ns, plan.gpu_layers, build_description()
+        code = __version__, build_description()
+        key = file.fingerprint, file.path.stat().st_mtime_ns, plan.gpu_layers, code
         preamble = Preamble(self._encoder.preamble(), cache.prompt_states(), ascii(key))
         threads = threads or threads_for(file.shape)
         setup = Setup(weights, plan, threads, file.shape.context, file.end_tokens, preamble)

@@ -86,6 +86,8 @@ def plan_memory(
             host_bytes -= layers * shape.layer_bytes
 
     cell_bytes = host_layers * shape.cell_bytes_per_layer + cell_overhead
+    if device == "cpu":
+        host_bytes += _regrouping_bytes(shape, batch_rows, (budget - host_bytes) // cell_bytes)
     cells = min(cells, (budget - host_bytes) // cell_bytes) // CELL_BLOCK * CELL_BLOCK
     if cells < CELL_BLOCK:
         typical = host_bytes + min(shape.context, 4096) * cell_bytes
@@ -106,3 +108,9 @@ def _work_bytes(shape: ModelShape, sequences: int, batch_rows: int) -> int:
     """llama.cpp's activations, and its two copies of the logits."""
     activations = batch_rows * (3 * shape.feed_forward + 8 * shape.width)
     return 4 * (activations + 2 * (sequences + 1) * shape.vocabulary)
+
+
+def _regrouping_bytes(shape: ModelShape, batch_rows: int, cells: int) -> int:
+    """Our attention copies one layer of a sequence's cells, or repeats a prompt's mask."""
+    masks = 2 * batch_rows * shape.heads // shape.kv_heads
+    return max(0, min(cells, shape.context)) * max(shape.cell_bytes_per_layer, masks)

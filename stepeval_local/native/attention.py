@@ -1,156 +1,131 @@
-"""Attention for a decoding step on the CPU, with the shared cells read once for all sequences.
+"""Attention on the CPU, regrouped so that llama.cpp's own kernel takes its fast, tiled path.
 
-llama.cpp walks the whole context for each sequence and head, one cell at a time. With a long
-preamble that is half of a step. Here the same sum is regrouped into two passes of its own kernel:
-
-1. All sequences attend to the cells that they share, in one pass wide enough for the kernel's
-   fast, tiled path.
-2. Each query head's result becomes one stand-in cell: its value is that result, and its key
-   scores the log of the shared cells' total weight. Attending to the stand-in and the sequence's
-   own cells then gives what attending to everything would.
-
-llama.cpp's evaluation callback is the way in. A batch of any other shape is left to llama.cpp.
+That path works on 64 query rows that see the same keys, and llama.cpp gives it one head's rows at a
+time. So a prompt's last tile is part empty, and a decoding step, with one row for each sequence,
+never gets there. Query heads come in groups that share their keys, and here a group's rows go in
+together. The sums are the same.
 """
 
-import ctypes
-from dataclasses import dataclass
-from itertools import count
+from collections.abc import Callable
 
 import numpy as np
 
-from stepeval_local.native.kernels import Array, CpuKernels, Tensor
-from stepeval_local.native.library import ggml, llama
+from stepeval_local.native.kernels import Attention, CpuKernels
+from stepeval_local.native.tensor import Array
 
-# Below these, two passes measure no faster than one.
-MIN_QUERIES = 24
+# Below these, llama.cpp's own way measures as fast.
+MIN_PROMPT_QUERIES = 64
+MIN_STEP_QUERIES = 16
 MIN_SHARED_CELLS = 256
 
 _TILE_ROWS = 64
-_PROBES = 8
-_NO_OP = 0
-_op_name = ggml("ggml_op_name", ctypes.c_char_p, ctypes.c_int)
-_ATTENTION = next(op for op in count() if _op_name(op) == b"FLASH_ATTN_EXT")
-_OP_OFFSET = Tensor.op.offset
-_QUERIES, _KEYS, _VALUES, _MASK, _CELLS = 0, 1, 2, 3, 5
+_PROBES = 16  # So many that the kernel's rows of float32 stay aligned.
+
+# From one layer's attention to its result: (sequence, row, head, size).
+Regrouping = Callable[[Attention], Array]
 
 
-@dataclass(frozen=True)
-class _Split:
-    """A batch's cells: the first `shared` of the pool, then each sequence's stand-ins and own."""
+def regrouping_for(layer: Attention, kernels: CpuKernels) -> Regrouping | None:
+    """A faster way through every layer of this one's batch, if there is one."""
+    sequences, _, rows, _ = layer.queries.shape
+    if sequences == 1 and rows * layer.group >= MIN_PROMPT_QUERIES:
+        return PromptAttention(layer, kernels)
+    if rows == 1 and sequences * layer.group >= MIN_STEP_QUERIES:
+        shared = _shared_cells(layer)
+        if shared >= max(MIN_SHARED_CELLS, sequences * layer.group):
+            return StepAttention(layer, kernels, shared)
+    return None
 
-    shared: int
-    own_mask: Array
-    own_cells: Array
+
+class PromptAttention:
+    """Many rows of one sequence, in one pass."""
+
+    def __init__(self, layer: Attention, kernels: CpuKernels) -> None:
+        self._kernels = kernels
+        self._mask = layer.mask[0, 0].astype(np.float16).repeat(layer.group, axis=0)
+
+    def __call__(self, layer: Attention) -> Array:
+        queries = _grouped(layer.queries[0].swapaxes(0, 1), len(layer.keys))
+        # Without flash attention, the pool holds its values transposed.
+        is_transposed = layer.values.strides[-1] != layer.values.itemsize
+        values = np.ascontiguousarray(layer.values) if is_transposed else layer.values
+        whole = layer._replace(queries=queries, values=values, mask=self._mask)
+        return _ungrouped(self._kernels.attend(whole)[0], layer.group)[np.newaxis]
 
 
-class SharedAttention:
-    def __init__(self, threads: int) -> None:
-        self._kernels = CpuKernels(threads)
-        self._probed_values = np.empty((0, 0, 0), np.float16)
-        self._is_new_batch = True
-        self._split: _Split | None = None
-        self._failure: BaseException | None = None
-        self.callback = llama.ggml_backend_sched_eval_callback(self._visit)
+class StepAttention:
+    """One row of each of many sequences, with the cells that they share read once for all.
 
-    def end_batch(self) -> None:
-        """Forget the batch, and raise what the callback could not raise through C."""
-        failure, self._failure, self._is_new_batch = self._failure, None, True
-        if failure:
-            raise failure
+    1. All sequences attend to the pool's first `shared` cells, in one tiled pass.
+    2. Each query head's result becomes one stand-in cell: its value is that result, and its key
+       scores the log of the shared cells' total weight. Attending to the stand-in and the
+       sequence's own cells then gives what attending to everything would.
+    """
 
-    def close(self) -> None:
-        self._kernels.close()
-        self.callback = None
+    def __init__(self, layer: Attention, kernels: CpuKernels, shared: int) -> None:
+        self._kernels, self._shared = kernels, shared
+        sequences, group = len(layer.queries), layer.group
+        stand_ins = np.arange(sequences * group, dtype=np.int32).reshape(sequences, group)
+        self._own_cells = np.hstack([stand_ins, layer.cells[:, shared:]])
+        self._own_mask = np.empty((sequences, group, 1, self._own_cells.shape[1]), np.float16)
+        self._own_mask[..., 0, :group] = np.where(np.eye(group), 0, -np.inf)
+        self._own_mask[..., group:] = layer.mask[..., shared:]
+        # The values with extra columns, in each of which one of the first cells alone has a 1.
+        kv_heads, _, size = layer.values.shape
+        self._probed_values = np.zeros((kv_heads, shared, size + _PROBES), np.float16)
+        self._probed_values[:, :_PROBES, size:] = np.eye(_PROBES)
 
-    def _visit(self, address: int, is_question: bool, _: object) -> bool:
-        """llama.cpp asks whether to stop at each node, and calls again once it has reached it."""
-        if is_question and ctypes.c_int.from_address(address + _OP_OFFSET).value != _ATTENTION:
-            return False
-        node = Tensor.from_address(address)
-        try:
-            if not is_question:
-                node.op = _ATTENTION  # llama.cpp reuses its graph.
-                node.array()[:] = self._attend(node)
-                return True
-            if self._is_new_batch:
-                self._split, self._is_new_batch = _split(node), False
-            if self._split:
-                node.op = _NO_OP
-            return self._split is not None
-        except BaseException as error:
-            self._failure = error
-            return False
-
-    def _attend(self, node: Tensor) -> Array:
-        assert self._split
-        queries, keys, values = (
-            node.source(_QUERIES),
-            node.source(_KEYS)[0],
-            node.source(_VALUES)[0],
-        )
-        scale = ctypes.c_float.from_buffer(node.op_params).value
-        shared = self._split.shared
-        stand_ins = self._stand_ins(queries, keys[:, :shared], values[:, :shared], scale)
+    def __call__(self, layer: Attention) -> Array:
+        stand_ins = self._stand_ins(layer)
         if stand_ins is None:
-            return self._kernels.attend(
-                queries, keys, values, scale, node.source(_MASK), node.source(_CELLS)
-            )
+            return self._kernels.attend(layer)
         # The kernel reads cells from the pool only, so the stand-ins borrow its first ones.
-        borrowed = np.s_[:, : stand_ins[0].shape[1]]
-        saved = keys[borrowed].copy(), values[borrowed].copy()
-        keys[borrowed], values[borrowed] = stand_ins
+        keys, values = (each[:, : stand_ins[0].shape[1]] for each in (layer.keys, layer.values))
+        saved = keys.copy(), values.copy()
+        keys[:], values[:] = stand_ins
         try:
-            own = self._split.own_mask, self._split.own_cells
-            return self._kernels.attend(queries, keys, values, scale, *own)
+            return self._kernels.attend(layer._replace(mask=self._own_mask, cells=self._own_cells))
         finally:
-            keys[borrowed], values[borrowed] = saved
+            keys[:], values[:] = saved
 
-    def _stand_ins(
-        self, queries: Array, keys: Array, values: Array, scale: float
-    ) -> tuple[Array, Array] | None:
+    def _stand_ins(self, layer: Attention) -> tuple[Array, Array] | None:
         """A key and a value for each query head, or None where floats cannot hold them."""
-        sequences, (kv_heads, _, size) = len(queries), keys.shape
-        by_kv_head = queries.reshape(sequences, kv_heads, -1, size).swapaxes(0, 1)
-        rows = by_kv_head.reshape(kv_heads, -1, size)
-        tile = np.pad(rows, ((0, 0), (0, max(0, _TILE_ROWS - rows.shape[1])), (0, 0)))
-        attended = self._kernels.attend(tile, keys, self._with_probes(values), scale)
-        attended = attended[0, : rows.shape[1]].swapaxes(0, 1)
+        queries = _grouped(layer.queries[:, :, 0], len(layer.keys))
+        _, rows, size = queries.shape
+        tile = np.pad(queries, ((0, 0), (0, max(0, _TILE_ROWS - rows)), (0, 0)))
+        # The kernel waits on memory for keys that lie apart, as one head's do in the pool.
+        keys = np.ascontiguousarray(layer.keys[:, : self._shared])
+        self._probed_values[..., :size] = layer.values[:, : self._shared]
+        attended = self._kernels.attend_to_all(tile, keys, self._probed_values, layer.scale)
+        attended = attended[0, :rows].swapaxes(0, 1)
 
         # The kernel does not give the total weight, but one cell's score and share of it do.
         shares = attended[..., size:]
-        scores = scale * np.einsum("hrs,hcs->hrc", rows, keys[:, :_PROBES].astype(np.float32))
-        best = shares.argmax(-1, keepdims=True)
-        share, score = np.take_along_axis(shares, best, -1), np.take_along_axis(scores, best, -1)
+        probe, share = shares.argmax(-1), shares.max(-1)
+        probe_keys = keys[:, :_PROBES].astype(np.float32)[np.arange(len(keys))[:, None], probe]
         with np.errstate(all="ignore"):
-            log_total = score - np.log(share)
-            lengths = scale * np.square(rows).sum(-1, keepdims=True)
-            stand_in_keys = rows * (log_total / lengths)
+            log_total = layer.scale * np.vecdot(queries, probe_keys) - np.log(share)
+            stretch = log_total / (layer.scale * np.vecdot(queries, queries))
+            stand_in_keys = queries * stretch[..., np.newaxis]
         if not (share.min() > 1e-30 and np.abs(stand_in_keys).max() < np.finfo(np.float16).max):
             return None
         return stand_in_keys, attended[..., :size]
 
-    def _with_probes(self, values: Array) -> Array:
-        """The values with extra columns, in each of which one of the first cells alone has a 1."""
-        kv_heads, cells, size = values.shape
-        if self._probed_values.shape[1] != cells:
-            self._probed_values = np.zeros((kv_heads, cells, size + _PROBES), np.float16)
-            self._probed_values[:, :_PROBES, size:] = np.eye(_PROBES)
-        self._probed_values[..., :size] = values
-        return self._probed_values
+
+def _shared_cells(layer: Attention) -> int:
+    """How many of the pool's first cells every sequence sees."""
+    is_in_place = layer.cells == np.arange(layer.cells.shape[1])
+    return int((is_in_place & (layer.mask[:, 0, 0] == 0)).all(axis=0).argmin())
 
 
-def _split(node: Tensor) -> _Split | None:
-    sequences, heads, rows, _ = node.source(_QUERIES).shape
-    group = heads // node.source(_KEYS).shape[1]  # The query heads that share a head of keys.
-    if rows != 1 or sequences * group < MIN_QUERIES or not node.sources[_CELLS]:
-        return None
-    mask, cells = node.source(_MASK), node.source(_CELLS)[0, 0]
-    in_common = ((cells == np.arange(cells.shape[1])) & (mask[:, 0, 0] == 0)).all(axis=0)
-    shared = int(in_common.argmin())
-    if shared < max(MIN_SHARED_CELLS, sequences * group):
-        return None
-    stand_ins = np.arange(sequences * group, dtype=np.int32).reshape(sequences, group)
-    own_mask = np.empty((sequences, group, 1, group + cells.shape[1] - shared), np.float16)
-    own_mask[..., 0, :group] = np.where(np.eye(group), 0, -np.inf)
-    own_mask[..., group:] = mask[..., shared:]
-    return _Split(shared, own_mask, np.hstack([stand_ins, cells[:, shared:]]))
+def _grouped(queries: Array, kv_heads: int) -> Array:
+    """From (row, head, size) to (head of keys, each row's group of heads, size)."""
+    rows, _, size = queries.shape
+    return queries.reshape(rows, kv_heads, -1, size).swapaxes(0, 1).reshape(kv_heads, -1, size)
+
+
+def _ungrouped(attended: Array, group: int) -> Array:
+    """From (each row's group of heads, head of keys, size) to (row, head, size)."""
+    _, kv_heads, size = attended.shape
+    by_row = attended.reshape(-1, group, kv_heads, size).swapaxes(1, 2)
+    return by_row.reshape(-1, kv_heads * group, size)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stepeval_local.native.attention import SharedAttention
+from stepeval_local.native.detour import AttentionDetour
 from stepeval_local.native.library import Arena, free_arena, ggml, last_errors, llama, new_arena
 from stepeval_local.native.model import Model
 
@@ -57,8 +57,7 @@ class Context:
     ) -> None:
         self.settings = batch_rows, flash  # What a saved state depends on, besides the model.
         self._vocabulary_size = model.vocabulary_size
-        # The callback costs a little at every node, which a few sequences never win back.
-        self._attention = SharedAttention(threads) if on_cpu and slots > 6 else None
+        self._attention = AttentionDetour(threads) if on_cpu else None
         options = llama.llama_context_default_params()
         options.n_ctx = cells
         options.n_batch = options.n_ubatch = batch_rows

@@ -1,19 +1,17 @@
-"""ggml's tensors as numpy arrays, and its CPU kernels on them."""
+"""ggml's CPU kernels, on numpy arrays."""
 
 import ctypes
-from ctypes import c_bool, c_char_p, c_float, c_int, c_int32, c_int64, c_size_t, c_void_p
+from ctypes import c_bool, c_char_p, c_float, c_int, c_int64, c_size_t, c_void_p
 from itertools import product
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stepeval_local.native.library import Arena, free_arena, ggml, new_arena
+from stepeval_local.native.tensor import DTYPES, Array, Tensor
 
-Array = NDArray[Any]
-
-_DTYPES: dict[int, np.dtype[Any]] = {0: np.dtype("f4"), 1: np.dtype("f2"), 26: np.dtype("i4")}
-_TYPES = {dtype: code for code, dtype in _DTYPES.items()}
+_CACHE_LINE = 64
+_TYPES = {dtype: code for code, dtype in DTYPES.items()}
 _Q8_0, _Q4_K = 8, 12
 
 _reset_arena = ggml("ggml_reset", None, c_void_p)
@@ -25,37 +23,34 @@ _attention_to_cells = ggml("ggml_flash_attn_ext_rows", c_void_p, *[c_void_p] * 6
 _matrix_product = ggml("ggml_mul_mat", c_void_p, *[c_void_p] * 3)
 _new_backend = ggml("ggml_backend_init_by_type", c_void_p, c_int, c_char_p)
 _free_backend = ggml("ggml_backend_free", None, c_void_p)
-_compute = ggml("ggml_backend_graph_compute", c_int, c_void_p, c_void_p)
+_new_plan = ggml("ggml_backend_graph_plan_create", c_void_p, c_void_p, c_void_p)
+_free_plan = ggml("ggml_backend_graph_plan_free", None, c_void_p, c_void_p)
+_follow_plan = ggml("ggml_backend_graph_plan_compute", c_int, c_void_p, c_void_p)
 _registry = ggml("ggml_backend_reg_by_name", c_void_p, c_char_p)
 _function = ggml("ggml_backend_reg_get_proc_address", c_void_p, c_void_p, c_char_p)
 
 
-class Tensor(ctypes.Structure):
-    """The leading fields of `struct ggml_tensor`."""
+class Attention(NamedTuple):
+    """What one layer attends with. Each sequence has a list of cells, and a mask over that list."""
 
-    _fields_ = (
-        ("type", c_int),
-        ("buffer", c_void_p),
-        ("sizes", c_int64 * 4),
-        ("strides", c_size_t * 4),
-        ("op", c_int),
-        ("op_params", c_int32 * 16),
-        ("flags", c_int32),
-        ("sources", c_void_p * 10),
-        ("view_source", c_void_p),
-        ("view_offset", c_size_t),
-        ("data", c_void_p),
-    )
+    queries: Array  # (sequence, head, row, size)
+    keys: Array  # (head of keys, cell, size)
+    values: Array  # Likewise.
+    scale: float
+    mask: Array  # (sequence, head, row, place in the list)
+    cells: Array  # (sequence, place in the list)
 
-    def source(self, index: int) -> Array:
-        return Tensor.from_address(self.sources[index]).array()
+    @property
+    def group(self) -> int:
+        """How many query heads share a head of keys."""
+        heads: int = self.queries.shape[1]
+        return heads // len(self.keys)
 
-    def array(self) -> Array:
-        """The same memory, with four axes in numpy's order."""
-        shape, strides, dtype = self.sizes[::-1], self.strides[::-1], _DTYPES[self.type]
-        last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-        memory = (ctypes.c_byte * (last + dtype.itemsize)).from_address(self.data)
-        return np.ndarray(shape, dtype, memoryview(memory), strides=strides)
+
+class _Plan(ctypes.Structure):
+    """The leading fields of `struct ggml_cplan`, with which the CPU's graph plan begins."""
+
+    _fields_ = (("scratch_size", c_size_t), ("scratch", c_void_p))
 
 
 class CpuKernels:
@@ -67,21 +62,19 @@ class CpuKernels:
         ctypes.CFUNCTYPE(None, c_void_p, c_int)(set_threads)(self._backend, threads)
         self._arena = new_arena(Arena(size=2**16, no_alloc=True))
 
-    def attend(
-        self, queries: Array, keys: Array, values: Array, scale: float, *mask_and_cells: Array
-    ) -> Array:
-        """Attend, from (sequence, head, row, size) to (sequence, row, head, size).
-
-        Keys and values are (head, cell, size). A mask and a list of cells for each sequence
-        limit what it sees; without them it sees every cell.
-        """
+    def attend(self, layer: Attention) -> Array:
+        """The result is (sequence, row, head, size)."""
         _reset_arena(self._arena)
-        operands = [self._wrap(array) for array in (queries, keys, values, *mask_and_cells)]
-        if mask_and_cells:
-            address = _attention_to_cells(self._arena, *operands, scale, 0, 0)
-        else:
-            address = _attention(self._arena, *operands, None, scale, 0, 0)
-        return self._run(address)
+        operands = layer.queries, layer.keys, layer.values, layer.mask, layer.cells
+        return self._run(
+            _attention_to_cells(self._arena, *map(self._wrap, operands), layer.scale, 0, 0)
+        )
+
+    def attend_to_all(self, queries: Array, keys: Array, values: Array, scale: float) -> Array:
+        """The same with no mask, which is faster."""
+        _reset_arena(self._arena)
+        operands = map(self._wrap, (queries, keys, values))
+        return self._run(_attention(self._arena, *operands, None, scale, 0, 0))
 
     def try_matrix_products(self) -> None:
         """Run the quantized kernels once. They hold a build's newest instructions."""
@@ -102,9 +95,22 @@ class CpuKernels:
         node.data = result.ctypes.data
         graph = _new_graph(self._arena, 16, False)
         _add_to_graph(graph, address)
-        if _compute(self._backend, graph):
-            raise MemoryError("ggml could not run a kernel")
+        self._compute(graph)
         return result
+
+    def _compute(self, graph: int) -> None:
+        """ggml does not align its scratch memory, and attention is a third slower for it."""
+        address = _new_plan(self._backend, graph)
+        plan = _Plan.from_address(address)
+        unaligned = plan.scratch
+        try:
+            scratch = np.empty(plan.scratch_size + _CACHE_LINE, np.uint8)
+            plan.scratch = scratch.ctypes.data + -scratch.ctypes.data % _CACHE_LINE
+            if _follow_plan(self._backend, address):
+                raise MemoryError("ggml could not run a kernel")
+        finally:
+            plan.scratch = unaligned
+            _free_plan(self._backend, address)
 
     def _wrap(self, array: Array) -> int:
         outer = 4 - array.ndim
