@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -83,3 +84,37 @@ def test_a_long_prompt_is_cut_into_even_parts_of_whole_tiles():
     scheduler = Scheduler(FakePool(), 1000, 8, 256, tile=16)
     scheduler.waiting.append(Sequence(range(520), 5, None))
     assert [len(scheduler.next_batch()[0][1]) for _ in range(3)] == [176, 176, 168]
+
+
+def run_to_the_end(scheduler):
+    """How many rows of prompts ran, and how many sequences were in each decoding step."""
+    prompt_rows, steps = 0, []
+    while scheduler.waiting or scheduler.running:
+        batch = scheduler.next_batch()
+        if len(batch[0][1]) > 1:
+            prompt_rows += len(batch[0][1])
+        else:
+            steps.append(len(batch))
+        for sequence, _ in batch:
+            if not sequence.pending:
+                sequence.tokens.append(0)
+                if sequence.written == sequence.max_tokens:
+                    scheduler.remove(sequence)
+    return prompt_rows, steps
+
+
+def equal_jobs(cells, count):
+    scheduler = Scheduler(FakePool(), cells, 64, 256, tile=16)
+    scheduler.waiting.extend(Sequence([case] * 100, 100, None) for case in range(count))
+    return scheduler
+
+
+@pytest.mark.parametrize("cells", range(3000, 12_000, 1500))
+def test_answers_of_the_expected_length_are_never_put_back(cells):
+    prompt_rows, _ = run_to_the_end(equal_jobs(cells, 200))
+    assert prompt_rows == 200 * 100
+
+
+def test_a_tile_is_not_begun_for_a_few_sequences():
+    _, steps = run_to_the_end(equal_jobs(cells=20 * 200, count=160))
+    assert max(steps) == 16

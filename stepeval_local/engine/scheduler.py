@@ -32,6 +32,7 @@ class Sequence(Generic[Work]):
         self.work = work
         self.slot = 0
         self.cells: list[int] = []
+        self.shared = 0  # How many of those it took from another sequence.
 
     @property
     def written(self) -> int:
@@ -118,7 +119,7 @@ class Scheduler(Generic[Work]):
         needed = len(sequence.tokens) - shared
         if self.running and not self._has_room(needed):
             return
-        sequence.slot = self._free_slots.pop()
+        sequence.slot, sequence.shared = self._free_slots.pop(), shared
         if shared:
             donor = donors[shares.index(max(shares))]
             self._pool.share(donor.slot, sequence.slot, shared)
@@ -130,15 +131,25 @@ class Scheduler(Generic[Work]):
         self.running.append(self.waiting.popleft())
 
     def _has_room(self, needed: int) -> bool:
-        """Whether the next in line fits, and with it most of a tile if it would begin one."""
-        begins_tile = len(self.running) % self._tile == 0
-        joining = list(islice(self.waiting, max(1, self._tile * 2 // 3) if begins_tile else 1))
+        """Whether the next in line fits, with as many more as its tile needs to be worth having."""
+        full_tiles, in_tile = divmod(len(self.running), self._tile)
+        lacking = self._tile * 3 // 4 - in_tile if full_tiles else 1
+        joining = list(islice(self.waiting, max(1, lacking)))
         needed += sum(len(b.tokens) - b.common_prefix(a) for a, b in pairwise(joining))
-        # All keep writing until the first is likely to finish and free its cells.
+        return self._will_last(len(self._free_cells) - needed, len(self.running) + len(joining))
+
+    def _will_last(self, free_cells: int, writers: int) -> bool:
+        """Whether the cells suffice until each running sequence is likely to give its own back."""
         typical = sum(self._answer_lengths) // len(self._answer_lengths)
-        steps = min(min(typical, each.max_tokens) - each.written for each in self.running)
-        headroom = max(steps, _MIN_HEADROOM) * (len(self.running) + len(joining))
-        return needed + headroom <= len(self._free_cells)
+        ends = sorted(
+            (min(typical, each.max_tokens) - each.written, len(each.tokens) - each.shared)
+            for each in self.running
+        )
+        for steps, own_cells in ends:
+            if max(steps, _MIN_HEADROOM) * writers > free_cells:
+                return False
+            free_cells, writers = free_cells + own_cells, writers - 1
+        return True
 
     def _extend(self, sequence: Sequence[Work], count: int) -> Span[Work]:
         start = len(sequence.cells)
