@@ -50,8 +50,8 @@ class Server:
 
         Each slot then gets room for the longest case, which is more memory than we have.
         """
-        slots = int(self._workload.cells / fmean(self._lengths))
-        quantized = int(self._workload.cells / fmean(self._lengths) * 16 / 8.5)
+        slots = round(self._workload.cells / fmean(self._lengths))
+        quantized = round(self._workload.cells / fmean(self._lengths) * 16 / 8.5)
         return [
             Flags(slots, "--no-repack -kvu"),
             Flags(slots, "--no-repack -no-kvu"),

@@ -15,7 +15,7 @@ EXISTING = click.Path(exists=True, path_type=Path)
 @click.option("--layers", default=4, help="Of the random model. Qwen3-8B has 36.")
 @click.option("--real", metavar="MODEL", help="Use this model's own answers instead.")
 @click.option("--preamble", default=2600, help="Tokens that every prompt shares.")
-@click.option("--cases", "count", default=80)
+@click.option("--cases", "count", default=96)
 @click.option(
     "--few", default=8, help="Cases for Llama, and half those for a default server. 0 skips."
 )

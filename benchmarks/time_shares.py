@@ -61,7 +61,7 @@ def best_seconds_a_row(workload: Workload, wants_logits: bool) -> float:
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--real", metavar="MODEL", help="Use this model's own answers.")
 @click.option("--preamble", default=2600)
-@click.option("--cases", "count", default=80)
+@click.option("--cases", "count", default=96)
 def main(real: str | None, preamble: int, count: int) -> None:
     workload = real_workload(real, preamble) if real else random_workload(4, preamble)
     best = {
