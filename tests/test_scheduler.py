@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -103,18 +105,25 @@ def run_to_the_end(scheduler):
     return prompt_rows, steps
 
 
-def equal_jobs(cells, count):
-    scheduler = Scheduler(FakePool(), cells, 64, 256, tile=16)
-    scheduler.waiting.extend(Sequence([case] * 100, 100, None) for case in range(count))
+def equal_jobs(cells, count, preamble=(), slots=64):
+    scheduler = Scheduler(Mock(), cells + len(preamble), slots, 256, tile=16)
+    prompts = ([*preamble, *[case] * 100] for case in range(count))
+    scheduler.waiting.extend(Sequence(prompt, 100, None) for prompt in prompts)
     return scheduler
 
 
 @pytest.mark.parametrize("cells", range(3000, 12_000, 1500))
-def test_answers_of_the_expected_length_are_never_put_back(cells):
-    prompt_rows, _ = run_to_the_end(equal_jobs(cells, 200))
-    assert prompt_rows == 200 * 100
+@pytest.mark.parametrize("preamble", [[], [-1] * 1000], ids=len)
+def test_answers_of_the_expected_length_are_never_put_back(cells, preamble):
+    prompt_rows, _ = run_to_the_end(equal_jobs(cells, 200, preamble))
+    assert prompt_rows == len(preamble) + 200 * 100
 
 
 def test_a_tile_is_not_begun_for_a_few_sequences():
     _, steps = run_to_the_end(equal_jobs(cells=20 * 200, count=160))
     assert max(steps) == 16
+
+
+def test_a_last_short_tile_needs_room_only_for_its_own_slots():
+    _, steps = run_to_the_end(equal_jobs(cells=21 * 200, count=40, slots=20))
+    assert max(steps) == 20

@@ -32,7 +32,7 @@ class Sequence(Generic[Work]):
         self.work = work
         self.slot = 0
         self.cells: list[int] = []
-        self.shared = 0  # How many of those it took from another sequence.
+        self.shared = 0  # How many of those it has lent or borrowed, and so may not free.
 
     @property
     def written(self) -> int:
@@ -123,7 +123,7 @@ class Scheduler(Generic[Work]):
         if shared:
             donor = donors[shares.index(max(shares))]
             self._pool.share(donor.slot, sequence.slot, shared)
-            sequence.cells = donor.cells[:shared]
+            sequence.cells, donor.shared = donor.cells[:shared], max(donor.shared, shared)
             self._holders[sequence.cells] += 1
         if self._parked:
             self._release(self._parked)
@@ -134,7 +134,8 @@ class Scheduler(Generic[Work]):
         """Whether the next in line fits, with as many more as its tile needs to be worth having."""
         full_tiles, in_tile = divmod(len(self.running), self._tile)
         lacking = self._tile * 3 // 4 - in_tile if full_tiles else 1
-        joining = list(islice(self.waiting, max(1, lacking)))
+        free_slots = self._max_sequences - len(self.running)
+        joining = list(islice(self.waiting, max(1, min(lacking, free_slots))))
         needed += sum(len(b.tokens) - b.common_prefix(a) for a, b in pairwise(joining))
         return self._will_last(len(self._free_cells) - needed, len(self.running) + len(joining))
 
