@@ -121,6 +121,7 @@ def sharp_model(config):
         (17, True, {"num_key_value_heads": 4}, StepAttention),
         (1, True, {}, type(None)),
         (1, False, {}, type(None)),
+        (1, False, {"num_attention_heads": 16, "num_key_value_heads": 1}, type(None)),
         (12, False, {"num_key_value_heads": 1}, type(None)),
     ],
 )

@@ -17,7 +17,7 @@ PROCESS = 192 * MIB
 @given(st.floats(5.5, 64))
 def test_weights_and_pool_fit_the_budget_and_use_it(gib):
     plan = plan_memory(SHAPE, int(gib * GIB), PROCESS, "cpu")
-    assert 0.4 * GIB < gib * GIB - SHAPE.weight_bytes - plan.max_cells * CELL < 1.05 * GIB
+    assert 0.4 * GIB < gib * GIB - SHAPE.weight_bytes - plan.max_cells * CELL < 1.1 * GIB
 
 
 def test_too_little_memory_says_how_much_is_needed():

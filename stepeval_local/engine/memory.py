@@ -111,6 +111,7 @@ def _work_bytes(shape: ModelShape, sequences: int, batch_rows: int) -> int:
 
 
 def _regrouping_bytes(shape: ModelShape, batch_rows: int, cells: int) -> int:
-    """Our attention copies one layer of a sequence's cells, or repeats a prompt's mask."""
+    """Our attention copies one layer of a sequence's cells, and repeats a prompt's mask."""
     masks = 2 * batch_rows * shape.heads // shape.kv_heads
-    return max(0, min(cells, shape.context)) * max(shape.cell_bytes_per_layer, masks)
+    rows = 3 * 4 * batch_rows * shape.heads * shape.head_size  # Queries, and the result twice.
+    return rows + max(0, min(cells, shape.context)) * (shape.cell_bytes_per_layer + masks)

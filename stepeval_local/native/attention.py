@@ -3,7 +3,8 @@
 That path works on 64 query rows that see the same keys, and llama.cpp gives it one head's rows at a
 time. So a prompt's last tile is part empty, and a decoding step, with one row for each sequence,
 never gets there. Query heads come in groups that share their keys, and here a group's rows go in
-together. The sums are the same.
+together. It also waits on memory for keys that lie apart, as one head's do in the pool, so it gets
+a copy. The sums are the same.
 """
 
 from collections.abc import Callable
@@ -30,7 +31,7 @@ def regrouping_for(layer: Attention, kernels: CpuKernels) -> Regrouping | None:
     sequences, _, rows, _ = layer.queries.shape
     if sequences == 1 and rows * layer.group >= MIN_PROMPT_QUERIES:
         return PromptAttention(layer, kernels)
-    if rows == 1 and sequences * layer.group >= MIN_STEP_QUERIES:
+    if sequences > 1 and rows == 1 and sequences * layer.group >= MIN_STEP_QUERIES:
         shared = _shared_cells(layer)
         if shared >= max(MIN_SHARED_CELLS, sequences * layer.group):
             return StepAttention(layer, kernels, shared)
@@ -42,15 +43,14 @@ class PromptAttention:
 
     def __init__(self, layer: Attention, kernels: CpuKernels) -> None:
         self._kernels = kernels
-        self._mask = layer.mask[0, 0].astype(np.float16).repeat(layer.group, axis=0)
+        self._mask = layer.mask[0, 0].astype(np.float16, copy=False).repeat(layer.group, axis=0)
 
     def __call__(self, layer: Attention) -> Array:
         queries = _grouped(layer.queries[0].swapaxes(0, 1), len(layer.keys))
-        # Without flash attention, the pool holds its values transposed.
-        is_transposed = layer.values.strides[-1] != layer.values.itemsize
-        values = np.ascontiguousarray(layer.values) if is_transposed else layer.values
-        whole = layer._replace(queries=queries, values=values, mask=self._mask)
-        return _ungrouped(self._kernels.attend(whole)[0], layer.group)[np.newaxis]
+        listed = np.ix_(range(len(layer.keys)), layer.cells[0])
+        keys, values = layer.keys[listed], layer.values[listed]
+        attended = self._kernels.attend_to_all(queries, keys, values, layer.scale, self._mask)
+        return _ungrouped(attended[0], layer.group)[np.newaxis]
 
 
 class StepAttention:
@@ -93,7 +93,6 @@ class StepAttention:
         queries = _grouped(layer.queries[:, :, 0], len(layer.keys))
         _, rows, size = queries.shape
         tile = np.pad(queries, ((0, 0), (0, max(0, _TILE_ROWS - rows)), (0, 0)))
-        # The kernel waits on memory for keys that lie apart, as one head's do in the pool.
         keys = np.ascontiguousarray(layer.keys[:, : self._shared])
         self._probed_values[..., :size] = layer.values[:, : self._shared]
         attended = self._kernels.attend_to_all(tile, keys, self._probed_values, layer.scale)

@@ -72,6 +72,8 @@ class Context:
             options.abort_callback, options.abort_callback_data = stop.callback, stop.address
         self._handle = llama.llama_init_from_model(model.handle, options)
         if not self._handle:
+            if self._attention:
+                self._attention.close()
             raise MemoryError(f"llama.cpp could not set aside its memory: {last_errors()}")
         self._memory = llama.llama_get_memory(self._handle)
         self._batch = llama.llama_batch_init(batch_rows, 0, 1)

@@ -54,7 +54,7 @@ class _Plan(ctypes.Structure):
 
 
 class CpuKernels:
-    """They run on llama.cpp's own threads. numpy's would fight them for the same cores."""
+    """They run on ggml's threads. numpy's would fight those for the same cores."""
 
     def __init__(self, threads: int) -> None:
         self._backend = _new_backend(0, None)
@@ -70,11 +70,14 @@ class CpuKernels:
             _attention_to_cells(self._arena, *map(self._wrap, operands), layer.scale, 0, 0)
         )
 
-    def attend_to_all(self, queries: Array, keys: Array, values: Array, scale: float) -> Array:
-        """The same with no mask, which is faster."""
+    def attend_to_all(
+        self, queries: Array, keys: Array, values: Array, scale: float, mask: Array | None = None
+    ) -> Array:
+        """The same with no list of cells. It is fastest with no mask."""
         _reset_arena(self._arena)
-        operands = map(self._wrap, (queries, keys, values))
-        return self._run(_attention(self._arena, *operands, None, scale, 0, 0))
+        operands = [*map(self._wrap, (queries, keys, values))]
+        masking = None if mask is None else self._wrap(mask)
+        return self._run(_attention(self._arena, *operands, masking, scale, 0, 0))
 
     def try_matrix_products(self) -> None:
         """Run the quantized kernels once. They hold a build's newest instructions."""
