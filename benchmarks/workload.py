@@ -63,7 +63,7 @@ def random_workload(
 
 
 def real_workload(name: str, preamble_tokens: int) -> Workload:
-    cells = 16_384  # What the random model gets.
+    cells = 16_128  # What the random model gets.
     model = locate(name, prompt="generic")
     prompt = write_prompt(model, preamble_tokens)
     return Workload(model, None, prompt, cells, _memory_for(model.shape, cells) / GIB)
