@@ -69,7 +69,7 @@ def test_a_prompt(seed, head_shape, rows, threads):
 
 
 @settings(max_examples=20)
-@given(seeds, heads, st.integers(16, 64), st.sampled_from([1, 4]), st.integers(1, 3))
+@given(seeds, heads, st.integers(20, 64), st.sampled_from([1, 4]), st.integers(1, 3))
 def test_a_decoding_step(seed, head_shape, sequences, sharpness, threads):
     check(random_layer(seed, head_shape, sequences, 1, sharpness), StepAttention, threads)
 
@@ -118,7 +118,7 @@ def sharp_model(config):
     [
         (12, True, {}, StepAttention),
         (19, True, {"num_attention_heads": 8, "head_dim": 128}, StepAttention),
-        (17, True, {"num_key_value_heads": 4}, StepAttention),
+        (21, True, {"num_key_value_heads": 4}, StepAttention),
         (1, True, {}, type(None)),
         (1, False, {}, type(None)),
         (1, False, {"num_attention_heads": 16, "num_key_value_heads": 1}, type(None)),

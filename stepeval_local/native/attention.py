@@ -16,7 +16,7 @@ from stepeval_local.native.tensor import Array
 
 # Below these, llama.cpp's own way measures as fast.
 MIN_PROMPT_QUERIES = 64
-MIN_STEP_QUERIES = 16
+MIN_STEP_QUERIES = 20
 MIN_SHARED_CELLS = 256
 
 _TILE_ROWS = 64
