@@ -38,7 +38,8 @@ def main(
     peer = Server(server, workload, cases) if server else None
     best = Flags(*server_flags) if server_flags else peer.search() if peer else None
 
-    sides.ours(workload, one_case, "--max-tokens", 1)  # Saves the preamble, as a first run does.
+    # This saves the preamble, as a first run does. A lone case would save another kind of state.
+    sides.ours(workload, write_cases(2), "--max-tokens", 1)
     results = [sides.ours(workload, cases)]
     if peer and best:
         results.append(peer.measure(best))
@@ -49,11 +50,6 @@ def main(
     if reference_python:
         results.append(sides.card(workload, one_case, reference_python))
     print_ratios(results)
-
-    if few:
-        print("\nOne case, from the start of a new process:")
-        alone = sides.ours(workload, one_case), sides.bindings(workload, one_case, from_start=True)
-        print_ratios(alone)
 
 
 if __name__ == "__main__":
