@@ -75,7 +75,8 @@ def main(real: str | None, preamble: int, count: int) -> None:
         interface(workload, cases)
         return time.perf_counter() - start
 
-    with_inspect(workload, 1)  # Imports it, and saves the preamble.
+    for cases in (1, 2):  # Imports Inspect, and saves both of the preamble's states.
+        with_inspect(workload, cases)
     # One case's time holds the start-up, and the same work for every interface.
     times = {name: (seconds(each, 1), seconds(each, count)) for name, each in interfaces.items()}
     quickest = min(one for one, _ in times.values())
