@@ -62,6 +62,8 @@ def test_abandoning_an_iterator_stops_its_work(judge, batches, wrap):
 
 
 def test_ctrl_c_leaves_the_judge_usable(judge, batches):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+
     def interrupt():
         wait_until(lambda: len(batches) > 100)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
