@@ -1,7 +1,7 @@
 """What each shape of batch costs: the measurements behind the engine's rules."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from random import Random
 from statistics import median
@@ -65,9 +65,9 @@ def opened(model: Model, preamble: int, sequences: int, flash: bool) -> Iterator
         yield bench
 
 
-def compared(name: str, bench: Bench, kind: str, *arguments: int) -> list[str]:
+def compared(name: str, batch: Callable[..., float], *arguments: int) -> list[str]:
     """Ours and llama.cpp's take turns, so that a noisy moment slows both."""
-    ours, theirs, batch = [], [], getattr(bench, kind)
+    ours, theirs = [], []
     for _ in range(5):
         ours.append(batch(*arguments))
         with patch.object(detour, "regrouping_for", return_value=None):
@@ -82,12 +82,12 @@ def main(preamble: int) -> None:
     with closing(Model(random_workload(4, preamble).model.path)) as model:
         with opened(model, preamble, 48, flash=True) as bench:
             for sequences in (1, 2, 4, 16, 17, 32, 48):
-                table.append(compared(f"Step of {sequences}", bench, "step", sequences))
+                table.append(compared(f"Step of {sequences}", bench.step, sequences))
             for tokens in (50, _PROMPT_TOKENS):
-                table.append(compared(f"Prompt of {tokens}", bench, "prompt", 1, tokens))
+                table.append(compared(f"Prompt of {tokens}", bench.prompt, 1, tokens))
         with opened(model, preamble, 1, flash=False) as bench:
-            table.append(compared("Step of 1, no flash", bench, "step", 1))
-            table.append(compared(f"Prompt of {_PROMPT_TOKENS}, no flash", bench, "prompt", 1))
+            table.append(compared("Step of 1, no flash", bench.step, 1))
+            table.append(compared(f"Prompt of {_PROMPT_TOKENS}, no flash", bench.prompt, 1))
     print_table(table)
 
 

@@ -14,12 +14,11 @@ import numpy as np
 from stepeval_local.native.kernels import Attention, CpuKernels
 from stepeval_local.native.tensor import Array
 
-# Below these, llama.cpp's own way measures as fast.
-MIN_PROMPT_QUERIES = 64
+_TILE_ROWS = 64  # A prompt with fewer queries than this cannot take the tiled path.
+# Below these, two passes measure no faster than llama.cpp's one.
 MIN_STEP_QUERIES = 20
 MIN_SHARED_CELLS = 256
 
-_TILE_ROWS = 64
 _PROBES = 16  # So many that the kernel's rows of float32 stay aligned.
 
 # From one layer's attention to its result: (sequence, row, head, size).
@@ -29,7 +28,7 @@ Regrouping = Callable[[Attention], Array]
 def regrouping_for(layer: Attention, kernels: CpuKernels) -> Regrouping | None:
     """A faster way through every layer of this one's batch, if there is one."""
     sequences, _, rows, _ = layer.queries.shape
-    if sequences == 1 and rows * layer.group >= MIN_PROMPT_QUERIES:
+    if sequences == 1 and rows * layer.group >= _TILE_ROWS:
         return PromptAttention(layer, kernels)
     if sequences > 1 and rows == 1 and sequences * layer.group >= MIN_STEP_QUERIES:
         shared = _shared_cells(layer)
