@@ -1,14 +1,16 @@
 """Dotted paths into a row: `plan.steps`, `answers[0].text`, `steps[].description`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
+Decode = Callable[[str], Any]
 
-def pick(fields: Mapping[str, Any], path: str) -> Any:
-    """The value at `path`, or None. A field whose own name has dots wins."""
-    return fields[path] if path in fields else _follow(fields, _parts(path))
+
+def pick(fields: Mapping[str, Any], path: str, decode: Decode | None = None) -> Any:
+    """The value at `path`, or None. Where the path goes on inside text, `decode` opens it."""
+    return fields[path] if path in fields else _follow(fields, _parts(path), decode)
 
 
 def head(path: str) -> str:
@@ -20,14 +22,17 @@ def _parts(path: str) -> tuple[str, ...]:
     return tuple(re.findall(r"\[\]|[^.\[\]]+", path))
 
 
-def _follow(value: Any, parts: tuple[str, ...]) -> Any:
+def _follow(value: Any, parts: tuple[str, ...], decode: Decode | None) -> Any:
     if not parts:
         return value
     part, rest = parts[0], parts[1:]
+    if decode and isinstance(value, str):
+        value = decode(value)
     if isinstance(value, Mapping):
-        return _follow(value.get(part), rest)
+        return _follow(value.get(part), rest, decode)
     if not isinstance(value, list):
         return None
     if re.fullmatch(r"-?[0-9]+", part):
-        return _follow(value[int(part)], rest) if -len(value) <= int(part) < len(value) else None
-    return [_follow(item, rest if part == "[]" else parts) for item in value]
+        is_there = -len(value) <= int(part) < len(value)
+        return _follow(value[int(part)], rest, decode) if is_there else None
+    return [_follow(item, rest if part == "[]" else parts, decode) for item in value]

@@ -7,7 +7,7 @@ from functools import cache
 from types import UnionType
 from typing import Any, Literal, Self, Union, get_args, get_origin, get_type_hints
 
-from stepeval_local.protocol.case import AnyCase
+from stepeval_local.protocol.case import AnyCase, LeftOut
 
 FORMAT = 1
 
@@ -93,6 +93,7 @@ class Result:
     reference_steps: Sequence[str] | None
     candidate_steps: Sequence[str] | None
     metadata: Mapping[str, Any] = field(default_factory=dict)
+    left_out: Sequence[LeftOut] = field(default_factory=list)
     usage: Usage = Usage()
     run: RunPosition | None = None
     judge: JudgeInfo
@@ -106,6 +107,7 @@ class Result:
             reference_steps=case.reference_steps,
             candidate_steps=case.candidate_steps,
             metadata=case.metadata,
+            left_out=list(case.left_out),
             judge=judge,
         )
 
@@ -147,6 +149,7 @@ class Result:
         parts = {
             "error": _build(CaseError, error) if error else None,
             "critical_failures": None if error else [_build(Failure, each) for each in failures],
+            "left_out": [_build(LeftOut, each) for each in record.get("left_out", [])],
             "usage": _build(Usage, record["usage"]),
             "run": _build(RunPosition, run) if run else None,
             "judge": _build(JudgeInfo, record["judge"]),

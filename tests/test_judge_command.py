@@ -27,7 +27,7 @@ def test_a_record_has_the_contracts_shape():
     record = records[2]
     assert list(record) == [
         *("format", "id", "verdict", "error", "reasoning", "critical_failures", "goal"),
-        *("reference_steps", "candidate_steps", "metadata", "usage", "run", "judge"),
+        *("reference_steps", "candidate_steps", "metadata", "left_out", "usage", "run", "judge"),
     ]
     assert record.items() >= (ROWS[2] | {"format": 1, "metadata": {"topic": "x"}}).items()
     assert record["run"].items() >= {"name": "plans", "row": 3, "rows": len(ROWS)}.items()
@@ -93,7 +93,7 @@ def test_a_dry_run_shows_how_the_file_was_understood_and_needs_no_model():
     shown = run("judge", "plans.csv", "--dry-run", "--model", "./absent", status=3).stdout
     for part in (
         "goal = Task, reference = Gold, candidate = Output",
-        "In 1 row, text around the steps was left out",
+        'What came off:\n  line 2: the candidate\'s courtesy "Sure:"',
         "     2. Pour\n  Candidate:\n     1. Pour",
         "Steps in a reference: fewest 2 (line 2), most 3 (line 6).",
         "line 5: The reference is empty.",

@@ -14,6 +14,7 @@ from stepeval_local.runs.selection import RunRow
 from stepeval_local.terminal import counted, one_line, printable
 
 Placed = tuple[str, Case]
+_MOST_LISTED = 20
 
 
 def show_dry_run(dataset: Dataset, rows: Sequence[RunRow], as_json: bool) -> Status:
@@ -31,6 +32,11 @@ def show_dry_run(dataset: Dataset, rows: Sequence[RunRow], as_json: bool) -> Sta
         "fields": {role: path for role, path in asdict(dataset.fields).items() if path},
         "first_case": asdict(good[0][1]) if good else None,
         "steps": {side: _extremes(good, side) for side in ("reference", "candidate") if good},
+        "left_out": [
+            {"place": place, "id": case.id, "left_out": [*map(asdict, case.left_out)]}
+            for place, case in good
+            if case.left_out
+        ],
         "bad_rows": bad,
     }
     if as_json:
@@ -62,5 +68,11 @@ def _describe(found: dict[str, Any], good: Sequence[Placed]) -> Iterator[str]:
     for side, extremes in found["steps"].items():
         ends = (f"{name} {end['steps']} ({end['place']})" for name, end in extremes.items())
         yield f"Steps in a {side}: {', '.join(ends)}."
+    trimmed = [(place, case) for place, case in good if case.left_out]
+    yield from ["What came off:"] if trimmed else []
+    for place, case in trimmed[:_MOST_LISTED]:
+        yield paragraph("; ".join(one_line(each, 200) for each in case.left_out), f"  {place}: ")
+    if trimmed[_MOST_LISTED:]:
+        yield f"  ... and in {len(trimmed) - _MOST_LISTED:,} more. --json lists them all."
     yield f"{counted(len(found['bad_rows']), 'bad row')}{':' if found['bad_rows'] else '.'}"
     yield from (f"  {row['place']}: {row['problem']}" for row in found["bad_rows"])

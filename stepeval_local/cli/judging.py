@@ -23,7 +23,7 @@ from stepeval_local.runs.run import Evaluator, Run
 from stepeval_local.runs.selection import RunRow, Shard, select
 from stepeval_local.runs.stream import judge_stream
 from stepeval_local.scoring.summary import only_what_counts, summarize
-from stepeval_local.terminal import counted, log, printable, progress
+from stepeval_local.terminal import counted, log, one_line, printable, progress
 
 if TYPE_CHECKING:
     from stepeval_local.judge import Judge
@@ -61,8 +61,8 @@ class JudgeCommand:
             assert self.reference and self.candidate
             files = [(name, _read(name)) for name in (self.reference, self.candidate)]
             dataset = case_from_files(self.goal, *files)
-            if dataset.entries[0].left_text_out:
-                log.info("Text around the steps was left out. --dry-run shows what was taken.")
+            for each in [] if self.dry_run else dataset.cases[0].left_out:
+                log.info("Left out: %s.", one_line(each, 200))
             return self._judge_dataset(dataset)
         if self.file != "-":
             return self._judge_file(read_bytes(self.file), self.file)

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from stepeval_local import dotted
 from stepeval_local.datasets.fields import Fields
 from stepeval_local.datasets.rows import Row
-from stepeval_local.datasets.steps import read_steps
-from stepeval_local.protocol.case import AnyCase, BadCase, Case, checked
+from stepeval_local.datasets.steps.embedded import data_in
+from stepeval_local.datasets.steps.values import read_steps
+from stepeval_local.protocol.case import AnyCase, BadCase, Case, LeftOut, checked
 from stepeval_local.result import Result
 
 
@@ -19,7 +20,6 @@ class Entry:
 
     case: AnyCase
     place: str
-    left_text_out: bool = False
 
 
 class RowReader:
@@ -28,7 +28,7 @@ class RowReader:
     def __init__(self, row: Row, fields: Fields) -> None:
         self._row, self._fields = row, fields
         self._problems = [row.problem] if row.problem else []
-        self._left_text_out = False
+        self._left_out: list[LeftOut] = []
 
     @property
     def id(self) -> Any:
@@ -56,8 +56,10 @@ class RowReader:
             goal = goal if isinstance(goal, str) else None
             case = BadCase(self._problems[0], goal, reference, candidate, self.id, metadata)
         else:
-            case = checked(Case(goal, reference, candidate, self.id, metadata))
-        return Entry(case, self._row.place, self._left_text_out)
+            case = checked(
+                Case(goal, reference, candidate, self.id, metadata, left_out=self._left_out)
+            )
+        return Entry(case, self._row.place)
 
     def failed(self, problem: str) -> Entry:
         self._problems.append(problem)
@@ -87,15 +89,17 @@ class RowReader:
 
     def _steps(self, name: str, value: Any) -> list[str] | None:
         try:
-            steps, left_text_out = read_steps(value)
+            steps, left_out, _ = read_steps(value)
         except ValueError as error:
             self._problems.append(f"The {name} {error}.")
             return None
-        self._left_text_out |= left_text_out
+        self._left_out += [
+            replace(each, side="reference") if name == "reference" else each for each in left_out
+        ]
         return steps
 
     def _pick(self, path: str | None) -> Any:
-        return dotted.pick(self._row.fields, path) if path else None
+        return dotted.pick(self._row.fields, path, data_in) if path else None
 
 
 def is_record(fields: Mapping[str, Any]) -> bool:

@@ -12,6 +12,7 @@ from stepeval_local.datasets.cases import Entry, RowReader, is_record, record_en
 from stepeval_local.datasets.fields import FieldFinder, Fields
 from stepeval_local.datasets.formats import read_rows
 from stepeval_local.datasets.rows import Row, Unreadable
+from stepeval_local.datasets.steps.values import FILE_ENDING
 from stepeval_local.errors import InputError
 from stepeval_local.protocol.case import AnyCase, Case, goal_key
 from stepeval_local.terminal import counted, one_line
@@ -36,10 +37,9 @@ class Dataset:
         notes = [f"Read {counted(len(self.entries), 'row')}. Fields: {self.fields}."]
         if self.absent_rows:
             notes.append(f"Their run has {self.absent_rows:,} more, which will count as missing.")
-        if trimmed := sum(entry.left_text_out for entry in self.entries):
+        if trimmed := sum(bool(entry.case.left_out) for entry in self.entries):
             notes.append(
-                f"In {counted(trimmed, 'row')}, text around the steps was left out "
-                "(thinking, a lead-in, a heading or a sign-off)."
+                f"In {counted(trimmed, 'row')}, a reasoning trace, a title or a courtesy came off."
             )
         return notes
 
@@ -164,6 +164,13 @@ def _references_by_id(
 
 def _refuse_misread(rows: list[Row], entries: list[Entry], fields: Fields) -> None:
     cases = [entry.case for entry in entries if isinstance(entry.case, Case)]
+    for side in ("reference", "candidate"):
+        cells = [getattr(case, f"{side}_steps") for case in cases]
+        if cells[1:] and all(len(cell) == 1 and FILE_ENDING.search(cell[0]) for cell in cells):
+            raise Unreadable(
+                f"each {side} seems to be the name of a file, such as {one_line(cells[0][0])}. "
+                "Put the files' text in their place"
+            )
     is_text = all(isinstance(row.fields.get(fields.reference or ""), str) for row in rows)
     if len(cases) > 2 and is_text and all(len(case.reference_steps) == 1 for case in cases):
         runs_on = sum(a.goal == b.goal and goal_key(a) != goal_key(b) for a, b in pairwise(cases))

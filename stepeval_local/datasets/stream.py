@@ -37,6 +37,4 @@ def stream_entries(lines: Iterable[bytes], chosen: Fields) -> Iterator[Entry]:
         if fields not in announced:
             announced.add(fields)
             log.info("Fields: %s.", fields)
-        if any(entry.left_text_out for entry in entries):
-            log.info("At %s, text around the steps was left out.", place)
         yield from entries

@@ -3,12 +3,26 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 MAX_CHARACTERS = 1_000_000
 MAX_STEPS = 9_999
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LeftOut:
+    """Something that came off a procedure's text. Of a reasoning trace, only the length is kept."""
+
+    side: Literal["reference", "candidate"] = "candidate"
+    kind: Literal["trace", "front_matter", "title", "courtesy"]
+    text: str | None = None
+    characters: int
+
+    def __str__(self) -> str:
+        what = f"of {self.characters:,} characters" if self.text is None else f'"{self.text}"'
+        return f"the {self.side}'s {self.kind.replace('_', ' ')} {what}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +34,7 @@ class Case:
     candidate_steps: Sequence[str]
     id: Any = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
+    left_out: Sequence[LeftOut] = field(default=(), compare=False, kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +47,7 @@ class BadCase:
     candidate_steps: Sequence[str] | None = None
     id: Any = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
+    left_out: Sequence[LeftOut] = field(default=(), compare=False, kw_only=True)
 
 
 class HasProcedures(Protocol):

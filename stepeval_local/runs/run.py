@@ -70,8 +70,9 @@ class Run:
 
     def _record(self, index: int, result: Result) -> Result:
         row = self._rows[index]
+        case = row.case
         self._results[index] = replace(
-            result, id=row.case.id, metadata=row.case.metadata, run=row.position
+            result, id=case.id, metadata=case.metadata, left_out=[*case.left_out], run=row.position
         )
         return self._results[index]
 
