@@ -13,8 +13,9 @@ from workload import read_jsonl, test_data
 
 from stepeval_local import read_cases, read_results
 from stepeval_local.files import MIB
+from stepeval_local.protocol.case import RunPosition
 from stepeval_local.protocol.prompt import numbered
-from stepeval_local.result import Failure, Result, RunPosition
+from stepeval_local.result import Failure, Result
 
 TINY = Path(__file__).parents[1] / "tests" / "data" / "tiny-qwen3"
 

@@ -3,7 +3,9 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
+import stat
+import sys
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,24 +16,46 @@ from stepeval_local.errors import StepEvalError
 MIB = 2**20
 GIB = 2**30
 
+Source = str | os.PathLike[str]  # A file, or - for standard input.
+
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that becomes `path` only if the block succeeds.
+def replacing(path: Path, made_from: Iterable[Source] = ()) -> Iterator[Path]:
+    """Yield an empty scratch file that becomes `path` only if the block succeeds.
 
-    The scratch name is fixed, so the next attempt reuses what a killed one left. Callers that
-    may race for one path use `sole_writer`.
+    It is as private as `path` was and as the files that it is made from. Its name is fixed, so a
+    killed attempt leaves no litter. Callers that may race for one path use `sole_writer`.
     """
     scratch = path.with_name(f".{path.name}.partial")
+    mode = _most_private([path, *made_from], path.parent)
     try:
+        scratch.unlink(missing_ok=True)
+        scratch.touch(mode, exist_ok=False)
         yield scratch
         with scratch.open("r+b") as written:
             os.fsync(written.fileno())
         if path.exists():
-            shutil.copymode(path, scratch)
+            scratch.chmod(mode)  # What its owner granted beyond the umask.
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _most_private(sources: Iterable[Source], folder: Path) -> int:
+    mode = 0o666
+    for source in sources:
+        with suppress(FileNotFoundError):
+            found = os.stat(0 if source == "-" else source)  # noqa: PTH116
+            mode &= found.st_mode | 0o600
+            if not found.st_mode & stat.S_IROTH and found.st_gid != _group_of_new_files(folder):
+                mode &= ~stat.S_IRWXG
+    return mode
+
+
+def _group_of_new_files(folder: Path) -> int:
+    found = folder.stat()
+    is_inherited = sys.platform == "darwin" or found.st_mode & stat.S_ISGID
+    return found.st_gid if is_inherited else os.getegid()
 
 
 @contextmanager

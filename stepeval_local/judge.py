@@ -24,7 +24,7 @@ from stepeval_local.native.library import build_description
 from stepeval_local.native.model import Model
 from stepeval_local.outcome import Outcomes
 from stepeval_local.protocol.answer import verdict_offset
-from stepeval_local.protocol.case import AnyCase, BadCase, Case, by_goal, checked, size_problem
+from stepeval_local.protocol.case import AnyCase, BadCase, Case, by_goal, size_problem, snapshot
 from stepeval_local.protocol.encoding import Encoder
 from stepeval_local.protocol.grammar import grammar_for
 from stepeval_local.protocol.prompt import PromptChoice
@@ -32,6 +32,7 @@ from stepeval_local.result import Result, in_order
 from stepeval_local.waiting import next_from, result_of
 
 Job = Future[Any]  # One call's work. The engine drops it once the future is done or cancelled.
+Jobs = dict[Job, "Judge"]  # The engine's thread holds this, so a pending job keeps its judge alive.
 
 
 class Judge:
@@ -66,10 +67,12 @@ class Judge:
         preamble = Preamble(self._encoder.preamble(), cache.prompt_states(), ascii(key))
         threads = threads or threads_for(file.shape)
         setup = Setup(weights, plan, threads, file.shape.context, file.end_tokens, preamble)
-        self._jobs: set[Job] = set()
+        self._repetition_penalty = file.repetition_penalty
+        self._process = os.getpid()
+        self._jobs: Jobs = {}
         self._worker = Worker(setup)
         self._worker.ended.add_done_callback(partial(_fail_all, self._jobs))
-        self._close = weakref.finalize(self, self._worker.close)
+        self._close = weakref.finalize(self, _shut_down, self._worker, self._jobs, self._process)
 
     def evaluate(self, case: AnyCase) -> Result:
         """Judge one case. A case that cannot be judged gives a result with an `error`."""
@@ -86,14 +89,14 @@ class Judge:
 
     def evaluate_many(self, cases: Iterable[AnyCase]) -> Generator[Result, None, None]:
         """Yield results in input order. An iterator is read only a few batches ahead."""
-        if isinstance(cases, Sequence):
+        if isinstance(cases, Sequence) and all(isinstance(case, AnyCase) for case in cases):
             with closing(self.evaluate_unordered(cases)) as results:
                 yield from in_order(results)
             return
         ahead: deque[Future[Result]] = deque()
         try:
-            for case in cases:
-                ahead.append(self.submit(case))
+            for future in self.submit_each(cases):
+                ahead.append(future)
                 while ahead and (ahead[0].done() or len(ahead) >= defaults.READ_AHEAD):
                     yield result_of(ahead[0])
                     ahead.popleft()
@@ -122,7 +125,7 @@ class Judge:
                 yield from self._requests(job, case, partial(deliver, index))
 
         try:
-            self._start(job, requests(by_goal([*map(checked, cases)])))
+            self._start(job, requests(by_goal([*map(snapshot, cases)])))
             for _ in range(len(cases)):
                 yield next_from(finished) or job.result()
         finally:
@@ -131,7 +134,16 @@ class Judge:
     def submit(self, case: AnyCase) -> Future[Result]:
         """Start on one case and return at once. Cancelling the future stops the work."""
         job: Job = Future()
-        return self._start(job, self._requests(job, checked(case), partial(_settle, job)))
+        return self._start(job, self._requests(job, snapshot(case), partial(_settle, job)))
+
+    def submit_each(self, cases: Iterable[AnyCase]) -> Iterator[Future[Result]]:
+        """An exception in `cases` is the last future's, so that those before it are not lost."""
+        try:
+            yield from map(self.submit, cases)
+        except Exception as error:
+            failed: Future[Result] = Future()
+            failed.set_exception(error)
+            yield failed
 
     def trace(self, case: Case, start: Sequence[int] = ()) -> Future[tuple[list[int], Completion]]:
         """The prompt's token ids, and each token's margin in an answer that begins with `start`."""
@@ -155,10 +167,15 @@ class Judge:
         self.close()
 
     def _start(self, job: Job, requests: Iterator[Request]) -> Job:
-        self._jobs.add(job)
-        job.add_done_callback(self._jobs.discard)
+        if os.getpid() != self._process:
+            raise StepEvalError(
+                "A Judge does not survive a fork. Open one in the child process, or share this "
+                "one between threads, which is faster."
+            )
+        self._jobs[job] = self
+        job.add_done_callback(self._jobs.pop)
         self._worker.submit(requests)
-        if self._worker.ended.done():
+        if self._worker.ended.done() or not self._close.alive:
             _fail_all(self._jobs, self._worker.ended)
         return job
 
@@ -185,6 +202,7 @@ class Judge:
             prompt=prompt,
             grammar=grammar_for(len(case.reference_steps), len(case.candidate_steps)),
             max_tokens=self.info.max_tokens,
+            repetition_penalty=self._repetition_penalty,
             may_override_end=lambda text: verdict_offset(text) is not None,
             deliver=deliver,
             is_abandoned=job.done,
@@ -196,10 +214,19 @@ def _settle(job: Job, result: object) -> None:
         job.set_result(result)
 
 
-def _fail_all(jobs: set[Job], ended: Future[None]) -> None:
+def _shut_down(worker: Worker, jobs: Jobs, process: int) -> None:
+    if os.getpid() == process:
+        _fail_all(
+            jobs, worker.ended
+        )  # First, or the batch that is cut short would be their result.
+        worker.close()
+
+
+def _fail_all(jobs: Jobs, ended: Future[None]) -> None:
+    cause = ended.exception() if ended.done() else None
     for job in list(jobs):
         with suppress(InvalidStateError):
-            job.set_exception(ended.exception() or StepEvalError("The judge is closed."))
+            job.set_exception(cause or StepEvalError("The judge is closed."))
 
 
 def _check_options(

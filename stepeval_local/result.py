@@ -3,18 +3,17 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from types import UnionType
-from typing import Any, Literal, Self, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Self
 
-from stepeval_local.protocol.case import AnyCase, LeftOut
+import msgspec
+
+from stepeval_local import dotted
+from stepeval_local.protocol.case import AnyCase, LeftOut, RunPosition
 
 FORMAT = 1
 
 Verdict = Literal["no_failure", "has_failure"]
 ErrorKind = Literal["input", "too_long", "truncated", "invalid_answer", "runtime"]
-
-_AS_JSON: dict[object, type] = {Any: object, Literal: str, Sequence: list, Mapping: dict}
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,20 +39,6 @@ class Usage:
     prompt_tokens: int = 0
     completion_tokens: int = 0
     grammar_overrides: int = 0
-
-
-@dataclass(frozen=True, slots=True)
-class RunPosition:
-    """Where a record stands in its run. `row` is one-based; `rows` counts all shards."""
-
-    name: str
-    input_sha256: str | None
-    row: int
-    rows: int | None
-    cases_sha256: str | None = None  # Of all cases as they were read: one file can give several.
-    sample: int | None = None
-    seed: int | None = None
-    shard: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +82,8 @@ class Result:
     usage: Usage = Usage()
     run: RunPosition | None = None
     judge: JudgeInfo
+    # What a user added to the record. A field inside one of ours has a path: `usage.cost`.
+    annotations: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     @classmethod
     def about(cls, case: AnyCase, judge: JudgeInfo) -> Self:
@@ -108,12 +95,15 @@ class Result:
             candidate_steps=case.candidate_steps,
             metadata=case.metadata,
             left_out=list(case.left_out),
+            run=case.run,
             judge=judge,
         )
 
     def to_json(self) -> str:
         """One line of ASCII, which no text in a case or an answer can break."""
         record = {"format": FORMAT, **_plain(self)}
+        if record.pop("annotations"):
+            record = _annotated(json.loads(json.dumps(record, default=_plain)), self.annotations)
         try:
             return json.dumps(record, default=_plain, allow_nan=False)
         except ValueError:  # JSON has no NaN, which data frames use for an empty cell.
@@ -132,30 +122,23 @@ class Result:
     @classmethod
     def from_dict(cls, record: Mapping[str, Any]) -> Self:
         """Read a record back. Raise ValueError for anything else."""
-        try:
-            return cls._from_dict(record)
-        except KeyError as error:
-            raise ValueError(f"it has no {error}") from error
-        except (TypeError, AttributeError) as error:
-            raise ValueError("its fields are not those of a record") from error
-
-    @classmethod
-    def _from_dict(cls, record: Mapping[str, Any]) -> Self:
+        if not isinstance(record, Mapping) or "format" not in record:
+            raise ValueError("it has no format")
         if record["format"] != FORMAT:
             raise ValueError(f"its format is {record['format']!r} and this version reads {FORMAT}")
-        error, failures, run = record["error"], record["critical_failures"], record["run"]
-        if record["verdict"] != (None if error else verdict_of(failures)):
+        try:
+            result = msgspec.convert({**record, "annotations": _annotations(record)}, cls)
+        except msgspec.ValidationError as error:
+            raise ValueError(str(error)) from error
+        failures = result.critical_failures
+        is_judged = failures is not None and result.verdict == verdict_of(failures)
+        if result.verdict if result.error else not is_judged:
             raise ValueError("its verdict, failures and error disagree")
-        parts = {
-            "error": _build(CaseError, error) if error else None,
-            "critical_failures": None if error else [_build(Failure, each) for each in failures],
-            "left_out": [_build(LeftOut, each) for each in record.get("left_out", [])],
-            "usage": _build(Usage, record["usage"]),
-            "run": _build(RunPosition, run) if run else None,
-            "judge": _build(JudgeInfo, record["judge"]),
-        }
-        result: Self = _build(cls, {**record, **parts})
         return result
+
+
+_PARTS = {"error": CaseError, "usage": Usage, "run": RunPosition, "judge": JudgeInfo}
+_FIELDS = {"format", *Result.__dataclass_fields__} - {"annotations"}
 
 
 def in_order(results: Iterable[tuple[int, Result]]) -> Iterator[Result]:
@@ -181,24 +164,31 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
-def _build(kind: Any, fields: Mapping[str, Any]) -> Any:
-    """Make `kind` from the fields that it has, since later versions may add more."""
-    known = {}
-    for name, outer, inner in _field_types(kind):
-        if name in fields:
-            known[name] = value = fields[name]
-            if not isinstance(value, outer) or (inner and value and set(map(type, value)) != inner):
-                raise ValueError(f"its {name} has the wrong type")
-    return kind(**known)
+def is_nested(annotation: str) -> bool:
+    part, dot, _ = annotation.partition(".")
+    return bool(dot) and (part in _PARTS or part == "critical_failures")
 
 
-@cache
-def _field_types(kind: Any) -> list[tuple[str, Any, set[type] | None]]:
-    """For each field, the types that its JSON value may have, and that of a list's items."""
-    table = []
-    for name, hint in get_type_hints(kind).items():
-        options = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
-        origins = [get_origin(option) or option for option in options]
-        outer = tuple(_AS_JSON.get(origin, origin) for origin in origins)
-        table.append((name, outer, set(get_args(options[0])) if outer[0] is list else None))
-    return table
+def _annotations(record: Mapping[str, Any]) -> dict[str, Any]:
+    found = {name: value for name, value in record.items() if name not in _FIELDS}
+    parts: list[tuple[str, Any, Any]] = [
+        (name, record.get(name), kind) for name, kind in _PARTS.items()
+    ]
+    if isinstance(failures := record.get("critical_failures"), list):
+        parts += [(f"critical_failures.{n}", each, Failure) for n, each in enumerate(failures)]
+    for path, part, kind in parts:
+        if (
+            isinstance(part, dict)
+            and not part.keys() <= (known := kind.__dataclass_fields__).keys()
+        ):
+            found |= {f"{path}.{name}": value for name, value in part.items() if name not in known}
+    return found
+
+
+def _annotated(record: dict[str, Any], annotations: Mapping[str, Any]) -> dict[str, Any]:
+    for path, value in annotations.items():
+        depth = is_nested(path) * (2 if path.startswith("critical_failures.") else 1)
+        *parents, name = path.split(".", depth)
+        if isinstance(part := dotted.pick(record, ".".join(parents)), dict):
+            part[name] = value
+    return record

@@ -7,7 +7,8 @@ import time
 from pathlib import Path
 
 from stepeval_local import Case
-from stepeval_local.result import CaseError, Failure, JudgeInfo, Result, RunPosition
+from stepeval_local.protocol.case import RunPosition
+from stepeval_local.result import CaseError, Failure, JudgeInfo, Result
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"

@@ -13,7 +13,19 @@ import llama_cpp
 import numpy as np
 import pytest
 from checkpoints import copy_tiny, edit_json, random_checkpoint
-from support import CASES, LESSONS, ROOT, TINY, assert_as_taught, run, start, wait_until
+from support import (
+    ALL_LESSONS,
+    CASES,
+    DATA,
+    LESSONS,
+    ROOT,
+    TINY,
+    assert_as_taught,
+    case_named,
+    run,
+    start,
+    wait_until,
+)
 
 from stepeval_local import Judge, StepEvalError
 from stepeval_local.conversion import convert as streaming
@@ -181,7 +193,15 @@ def leave_only_pickles(folder):
         (config(num_hidden_layers=1), "does not explain"),
         (config(num_hidden_layers=10**9), "layers.2.input_layernorm.weight is missing"),
         (config(hidden_size="wide"), "hidden_size"),
-        (write("adapter_config.json", "{}"), "LoRA adapter"),
+        (write("adapter_config.json", "{}"), "adapter_config.json beside a whole model"),
+        (lambda f: (f / "config.json").rename(f / "adapter_config.json"), "only a LoRA adapter"),
+        (config(tie_word_embeddings=True), "the stored lm_head.weight differs"),
+        (
+            lambda f: edit_json(f / "tokenizer.json", lambda t: t["model"].update(merges=[])),
+            "no merges",
+        ),
+        (lambda f: edit_json(f / "generation_config.json", {"num_beams": 4}), "num_beams = 4"),
+        (lambda f: edit_json(f / "generation_config.json", {"repetition_penalty": 0}), "positive"),
         (write("config.json", "{"), "config.json is not valid JSON"),
         (write("tokenizer.json", "{}"), "not laid out"),
         (remove(SHARD), f"shard {SHARD} is missing"),
@@ -216,6 +236,26 @@ def test_a_bad_checkpoint_is_refused_before_anything_is_written(damage, cause):
         convert(folder)
     assert cause in str(refusal.value)
     assert not Path("out").exists()
+
+
+def test_a_tied_model_may_store_its_head_twice():
+    def copy(tensors):
+        tensors["lm_head.weight"] = tensors["model.embed_tokens.weight"]
+
+    folder, _ = random_checkpoint("model", edit=copy, tie_word_embeddings=True)
+    assert "output.weight" not in tensors_of(*convert(folder))
+
+
+def test_a_repetition_penalty_gives_transformers_answers_and_another_fingerprint(ggufs):
+    recorded = json.loads((DATA / "tiny-penalized.json").read_bytes())
+    edit_json(copy_tiny() / "generation_config.json", {"repetition_penalty": recorded["penalty"]})
+    assert recorded["answers"]
+    with Judge("checkpoint", quant="bf16", max_tokens=150) as judge:
+        assert judge.info.fingerprint != read_model_file(ggufs["bf16"]).fingerprint
+        for name, answer in recorded["answers"].items():
+            assert not ALL_LESSONS[name]["answer"].startswith(answer)
+            _, done = judge.trace(case_named(name)).result()
+            assert done.text.startswith(answer.encode())
 
 
 def test_an_untied_model_needs_its_head():

@@ -114,6 +114,7 @@ def test_dotted_paths():
         ("goal,goal,gold,output\ng,h,a,b", "two columns are named goal"),
         ('goal,gold,output\ng,"a,b\nh,c,d', "row at line 2"),
         ("goal,gold,output\ng,a,a\ng,b,b\ng,c,c", "one row for each step"),
+        ("goal,gold,output\ng,a,Brew tea.md\nh,b,Sow a bean.docx", "name of a file"),
         ("goal,gold,next_step\ng,a,b", "needs a position"),
         ("goal,gold,output\ncafé,a,b".encode("cp1252"), "line 2 is not UTF-8"),
         ('[\n{"goal": "g"},\n{"goal"', "line 3"),
@@ -244,3 +245,30 @@ def test_wild_files_that_lack_a_part_say_which(shared):
         if not path.name.startswith("how2"):
             with pytest.raises(InputError, match=r"--(reference|candidate)-field.* fields are"):
                 read_cases(path)
+
+
+@pytest.mark.parametrize(
+    ("field", "template"), [("goal", "{}"), ("Task", "{}."), ("prompt", "Plan this: {}\nGo.")]
+)
+def test_a_row_whose_own_goal_is_not_its_references_is_an_error(field, template):
+    Path("references.csv").write_text("id,goal,steps\n1,Goal 1,a\n2,Goal 10,b\n3,Goal 3,c\n")
+    rows = [
+        {"id": id, field: template.format(goal), "output": "x"}
+        for id, goal in [(1, "Goal 10"), (2, "Goal 3"), (3, "goal  3")]
+    ]
+    first, second, right = read_rows(*rows, references="references.csv")
+    assert 'id 1 is for "Goal 1"' in first.problem
+    assert 'id 2 is for "Goal 10"' in second.problem
+    assert right.reference_steps == ["c"]
+
+
+def test_a_task_that_is_a_category_is_not_taken_for_a_goal():
+    Path("references.csv").write_text("id,goal,steps\n1,Brew tea,a\n")
+    [case] = read_rows({"id": 1, "task": "planning", "output": "x"}, references="references.csv")
+    assert case.goal == "Brew tea"
+
+
+def test_a_path_reaches_inside_a_reply():
+    reply = '<think>Hm.</think>\n```json\n{"a": [{"do": "x"}, {"do": "y"}], "b": ["z"]}\n```'
+    [case] = read_rows({"goal": "g", "gold": "a", "output": reply}, candidate_field="output.a[].do")
+    assert case.candidate_steps == ["x", "y"]

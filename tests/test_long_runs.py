@@ -22,7 +22,7 @@ from support import (
 
 from stepeval_local.datasets.dataset import load_dataset
 from stepeval_local.datasets.fields import Fields
-from stepeval_local.files import sole_writer
+from stepeval_local.files import replacing, sole_writer
 from stepeval_local.runs.run import Run
 from stepeval_local.runs.selection import Shard, select
 
@@ -55,7 +55,7 @@ def whole_lines():
 
 def chosen(rows, *choice):
     content = "\n".join(map(json.dumps, rows)).encode()
-    return select(load_dataset(content, "plans.jsonl", Fields()), *choice)
+    return [*select(load_dataset(content, "plans.jsonl", Fields()), *choice).values()]
 
 
 def test_no_finished_record_is_lost_to_kills_and_interrupts():
@@ -141,7 +141,7 @@ def test_files_that_are_not_this_runs_are_refused_untouched(ggufs):
         (json.dumps(ROWS[0]).encode(), ROWS, [], "did not write"),
         (ours.replace(b"\n", b"\nnonsense\n", 1), ROWS, [], "Line 2"),
         (ours.replace(b"\n", b"\r"), ROWS, [], "did not write"),
-        (ours.replace(b'"row": 2', b'"row": "2"'), ROWS, [], "row has the wrong type"),
+        (ours.replace(b'"row": 2', b'"row": "2"'), ROWS, [], "$.run.row"),
         (ours.replace(b'"format": 1', b'"format": 2'), ROWS, [], "format is 2"),
     ]
     for content, rows, options, cause in refusals:
@@ -169,12 +169,12 @@ def plans(candidate):
 
 
 def goals(rows):
-    return {row.case.goal for row in rows}
+    return {row.goal for row in rows}
 
 
 def test_a_sample_is_of_goals_agrees_between_files_and_grows():
     sample = chosen(plans("x"), 10, 0)
-    assert (len(goals(sample)), len(sample), sample[0].position.rows) == (10, 20, 20)
+    assert (len(goals(sample)), len(sample), sample[0].run.rows) == (10, 20, 20)
     assert goals(chosen(plans("y")[::-1], 10, 0)) == goals(sample)
     assert goals(sample) < goals(chosen(plans("x"), 11, 0))
     assert goals(sample) != goals(chosen(plans("x"), 10, 1))
@@ -183,7 +183,7 @@ def test_a_sample_is_of_goals_agrees_between_files_and_grows():
 
 def test_shards_cover_each_row_once_and_keep_a_goal_together():
     shards = [chosen(plans("x"), None, 0, Shard(number, 3)) for number in (1, 2, 3)]
-    assert sorted(row.position.row for shard in shards for row in shard) == list(range(1, 101))
+    assert sorted(row.run.row for shard in shards for row in shard) == list(range(1, 101))
     assert sum(len(goals(shard)) for shard in shards) == 50
 
 
@@ -223,3 +223,60 @@ def test_neither_an_empty_run_nor_part_of_one_judged_again_passes_for_a_whole():
     assert "no records in empty.jsonl" in run("report", OUT, "empty.jsonl", status=2).stderr
     run("judge", write_jsonl("part.jsonl", read_jsonl(OUT)[:2]), "-o", "again.jsonl", status=3)
     assert records_of("report", "again.jsonl", status=3)[0]["missing"] == 1
+
+
+def test_what_a_user_added_to_records_survives_resuming():
+    rows = [ROWS[2] | {"label": ""}, ROWS[0] | {"id": "one"}, ROWS[0] | {"id": "twin"}, ROWS[1]]
+    judge_rows(rows)
+    records = read_jsonl(OUT)
+    for record in records:
+        record |= {"note": f"about {record['id']}", "annotations": 1, "a.b": 2}
+        record["metadata"]["label"] = "pass"
+    records[0]["critical_failures"][0]["agreed"] = False
+    broken = {"verdict": None, "error": {"kind": "runtime", "message": "Out of memory."}}
+    write_jsonl(OUT, [*records[:3], records[3] | broken])
+    judge_rows([rows[0], rows[2], rows[1], rows[3]])
+    resumed = [record | {"run": None} for record in read_jsonl(OUT)]
+    assert resumed == [records[index] | {"run": None} for index in (0, 2, 1, 3)]
+    assert read_jsonl("out.unmatched.jsonl")[0]["note"] == "about tea-extra"  # In case of a kill.
+    assert len(records_of("report", OUT, "--by", "note")[0]["groups"]) == 4
+
+
+@pytest.mark.parametrize("private", ["cases.jsonl", OUT])
+def test_what_is_made_from_a_private_file_is_private(private):
+    judge_rows(ROWS[:3])
+    Path(private).chmod(0o600)
+    Path("page.html").touch(0o644)
+    judge_rows(ROWS[:2])
+    run("report", OUT, "--html", "page.html")
+    run("judge", OUT, "-o", "again.jsonl")
+    for made in (OUT, "out.unmatched.jsonl", "page.html", "again.jsonl"):
+        assert Path(made).stat().st_mode & 0o777 == 0o600
+    Path(".out.jsonl.partial").touch(0o644)
+    with replacing(OUT) as scratch:
+        assert scratch.stat().st_mode & 0o777 == 0o600
+
+
+def test_shards_merge_across_line_ends_and_after_another_quantization(ggufs):
+    unix = write_jsonl("unix.jsonl", ROWS)
+    Path("windows.jsonl").write_bytes(b"\r\n".join(unix.read_bytes().splitlines()) + b"\r\n\r\n")
+    for number, cases in enumerate([unix, "windows.jsonl"], 1):
+        run("judge", cases, "--shard", f"{number}/2", "--sample", 4, "-o", f"q4-{number}.jsonl")
+        again = ["-o", f"q8-{number}.jsonl", "--model", ggufs["q8_0"]]
+        run("judge", f"q4-{number}.jsonl", *again, status=3)
+    for quant in ("q4", "q8"):
+        shown = run("report", f"{quant}-1.jsonl", f"{quant}-2.jsonl", "--fail-under", 0.3).stdout
+        assert "A sample of 4 goals, seed 0." in shown
+    assert "overlap" in run("report", "q8-1.jsonl", "q8-1.jsonl", status=2).stderr
+
+
+def test_a_run_of_unknown_size_passes_no_gate():
+    lines = "".join(f"{json.dumps(row)}\n" for row in ROWS[:2])
+    streamed = records_of("judge", "-", "--fail-under", 1, input=lines)
+    write_jsonl("stream.jsonl", streamed)
+    write_jsonl("own.jsonl", [record | {"run": None} for record in streamed])
+    run("judge", "stream.jsonl", "-o", "again.jsonl", "--fail-under", 0.5, status=4)
+    for results in ("stream.jsonl", "own.jsonl", "again.jsonl"):
+        assert "SIZE UNKNOWN" in run("report", results, "--fail-under", 0.5, status=4).stdout
+    judge_rows(ROWS[:2])
+    run("judge", "-", "--fail-under", 1, input=whole_lines()[0].decode(), status=4)

@@ -1,9 +1,10 @@
 import asyncio
 import itertools
+import multiprocessing
 import signal
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import psutil
 import pytest
@@ -95,8 +96,9 @@ def test_closing_ends_a_batch_that_is_under_way(tiny, monkeypatch):
             raise
 
     monkeypatch.setattr(Context, "run", close_then_run)
-    with suppress(StepEvalError):
+    with pytest.raises(StepEvalError, match="The judge is closed"):
         judge.evaluate(CASES[0])
+    wait_until(lambda: failures)
     assert "status 2" in failures[0]  # llama.cpp's status for a batch that it was told to stop.
 
 
@@ -150,3 +152,55 @@ def test_a_notebook_shows_cited_steps_and_keeps_text_as_text():
 def test_any_metadata_can_be_written():
     result = made_up("pass", metadata={"empty": float("nan"), "odd": {1}})
     assert result.to_dict()["metadata"] == {"empty": None, "odd": "{1}"}
+
+
+def test_changing_a_list_afterwards_changes_nothing(judge):
+    steps, metadata = [*CASES[0].candidate_steps], {"tags": ["a"]}
+    case = Case(CASES[0].goal, CASES[0].reference_steps, steps, metadata=metadata)
+    steps.clear()
+    metadata["tags"].clear()
+    future = judge.submit(case)
+    case.candidate_steps.clear()
+    assert_as_taught([future.result()], LESSONS[:1])
+    assert future.result().candidate_steps == CASES[0].candidate_steps
+    assert future.result().metadata == {"tags": ["a"]}
+
+
+def test_cases_before_an_exception_in_the_input_are_yielded(judge):
+    def cases():
+        yield from CASES
+        raise OSError("the disk has gone")
+
+    for source, error in [(cases(), OSError), ([*CASES, {"goal": "g"}], InputError)]:
+        results = []
+        with pytest.raises(error):
+            results.extend(judge.evaluate_many(source))
+        assert_as_taught(results)
+
+
+def test_a_dict_is_refused_by_name(judge):
+    with pytest.raises(InputError, match="must be a Case, not a dict"):
+        judge.evaluate({"goal": "g"})
+
+
+def test_a_pending_future_keeps_its_judge_alive_and_no_longer(tiny):
+    judge = Judge()
+    future, is_alive = judge.submit(CASES[4]), weakref.ref(judge)
+    del judge
+    assert_as_taught([future.result()], LESSONS[4:5])
+    wait_until(lambda: not is_alive())
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_gets_an_error_and_can_open_its_own(judge):
+    def in_child():
+        with pytest.raises(StepEvalError, match="fork"):
+            judge.evaluate(CASES[0])
+        judge.close()
+        assert_as_taught([Judge().evaluate(CASES[0])], LESSONS[:1])
+
+    judge.evaluate(CASES[0])
+    child = multiprocessing.get_context("fork").Process(target=in_child, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0

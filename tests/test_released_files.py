@@ -2,7 +2,8 @@
 
 import shutil
 
-from support import DATA, records_of, run
+import pytest
+from support import DATA, read_jsonl, records_of, run, write_jsonl
 
 from stepeval_local import read_results
 from stepeval_local.models.locate import locate
@@ -23,3 +24,16 @@ def test_a_gguf_of_format_1_is_still_the_same_judge():
     for old, new in zip(read_results(results), again, strict=True):
         assert (new["verdict"], new["reasoning"]) == (old.verdict, old.reasoning)
         assert new["judge"]["fingerprint"] == old.judge.fingerprint
+
+
+@pytest.mark.parametrize("rows", [slice(0, 2), slice(1, 2)])
+def test_a_run_of_format_1_resumes_and_rows_that_now_read_differently_are_judged_again(rows):
+    shutil.copy(DATA / "format-1-replies.input.jsonl", "replies.jsonl")
+    old = read_jsonl(DATA / "format-1-replies.jsonl")[rows]
+    write_jsonl("out.jsonl", old)
+    options = ["--model", DATA / "format-1.gguf", "--max-tokens", 100]
+    run("judge", "replies.jsonl", "-o", "out.jsonl", *options)
+    same, longer = read_results("out.jsonl")
+    assert (same.judge.version == "0.1.1") == (len(old) == 2)
+    assert longer.candidate_steps == [*old[-1]["candidate_steps"], "Tidy up."]
+    assert read_jsonl("out.unmatched.jsonl") == [old[-1] | {"left_out": []}]

@@ -88,7 +88,9 @@ def test_names_stay_text_in_each_table():
         ("label", "no_deviation", "has_deviation"),
         ("label", "Pass", "FAIL"),
         ("is_valid", True, False),
-        ("human_has_failure", "0", "1"),
+        ("has_error", "0", "1"),
+        ("pass_fail=1", 1.0, 0.0),
+        ("score=1", 1, -1),
         ("no_failure", 1, 0),
         ("label=A", "A", "B"),
     ],
@@ -101,7 +103,9 @@ def test_labels(choice, good, bad):
     assert found.confusion["no_failure"] == {"no_failure": 3, "has_failure": 1}
 
 
-@pytest.mark.parametrize("field", ["label", "no_major_errors", "free_of_errors"])
+@pytest.mark.parametrize(
+    "field", ["label", "pass_fail", "fail_or_pass", "no_major_errors", "free_of_errors"]
+)
 def test_a_label_that_could_mean_either_is_never_guessed(field):
     with pytest.raises(InputError, match=f"--label {field}=VALUE"):
         label_agreement([made_up("pass", metadata={field: 1})], field)

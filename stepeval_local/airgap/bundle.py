@@ -96,7 +96,7 @@ def _add_model(folder: Path, file: ModelFile) -> Path:
         log.info("Copying %s.", file.path)
         folder.mkdir(exist_ok=True)
         self_test_path(gguf).unlink(missing_ok=True)
-        with replacing(gguf) as scratch:
+        with replacing(gguf, [file.path]) as scratch:
             shutil.copyfile(file.path, scratch)
     if not self_test_path(gguf).exists():
         log.info("Judging a few cases for the self-test.")
@@ -104,7 +104,7 @@ def _add_model(folder: Path, file: ModelFile) -> Path:
             test = make_self_test(judge)
         if not any(case["verdict"] for case in test["cases"]):
             log.warning("This model was sure of no verdict, so the self-test checks only prompts.")
-        _write(self_test_path(gguf), json.dumps(test).encode())
+        _write(self_test_path(gguf), json.dumps(test).encode(), file.path)
     return gguf
 
 
@@ -141,6 +141,6 @@ def _seal(
     _write(folder / install.CHECKSUMS, sums.encode())
 
 
-def _write(path: Path, content: bytes) -> None:
-    with replacing(path) as scratch:
+def _write(path: Path, content: bytes, *made_from: Path) -> None:
+    with replacing(path, made_from) as scratch:
         scratch.write_bytes(content)

@@ -1,7 +1,7 @@
 """`judge --dry-run`: how the input was understood."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict
 from operator import itemgetter
 from typing import Any
@@ -10,17 +10,16 @@ from stepeval_local.cli.display import paragraph
 from stepeval_local.cli.status import Status
 from stepeval_local.datasets.dataset import Dataset
 from stepeval_local.protocol.case import BadCase, Case, case_key, size_problem
-from stepeval_local.runs.selection import RunRow
 from stepeval_local.terminal import counted, one_line, printable
 
 Placed = tuple[str, Case]
 _MOST_LISTED = 20
 
 
-def show_dry_run(dataset: Dataset, rows: Sequence[RunRow], as_json: bool) -> Status:
+def show_dry_run(dataset: Dataset, rows: Collection[int], as_json: bool) -> Status:
     good: list[Placed] = []
     bad = []
-    for entry in (dataset.entries[row.position.row - 1] for row in rows):
+    for entry in (dataset.entries[index] for index in rows):
         case = entry.case
         if problem := case.problem if isinstance(case, BadCase) else size_problem(case):
             bad.append({"place": entry.place, "problem": problem})

@@ -4,7 +4,7 @@ import itertools
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -17,10 +17,11 @@ from stepeval_local.datasets.fields import Fields
 from stepeval_local.datasets.single import case_from_files
 from stepeval_local.datasets.stream import begins_json_lines, stream_entries
 from stepeval_local.errors import StepEvalError
+from stepeval_local.protocol.case import AnyCase
 from stepeval_local.result import Result, in_order
 from stepeval_local.runs.results_file import open_results
 from stepeval_local.runs.run import Evaluator, Run
-from stepeval_local.runs.selection import RunRow, Shard, select
+from stepeval_local.runs.selection import Shard, select
 from stepeval_local.runs.stream import judge_stream
 from stepeval_local.scoring.summary import only_what_counts, summarize
 from stepeval_local.terminal import counted, log, one_line, printable, progress
@@ -87,11 +88,17 @@ class JudgeCommand:
         return self._judge_dataset(dataset)
 
     def _judge_dataset(self, dataset: Dataset) -> Status:
-        rows = select(dataset, self.sample, self.seed, Shard(*self.shard) if self.shard else None)
+        chosen = select(dataset, self.sample, self.seed, Shard(*self.shard) if self.shard else None)
         if self.dry_run:
-            return show_dry_run(dataset, rows, self.as_json)
+            return show_dry_run(dataset, chosen, self.as_json)
+        rows = list(chosen.values())
+        inputs = [*filter(None, [self.file, self.references, self.reference, self.candidate])]
         with ExitStack() as stack:
-            file = stack.enter_context(open_results(self.output, rows)) if self.output else None
+            file = (
+                stack.enter_context(open_results(self.output, rows, inputs))
+                if self.output
+                else None
+            )
             judge = stack.enter_context(self._open_evaluator())
             log.info("Judge: %s on %s.", judge.info, judge.info.device)
             run = Run(rows, judge, file)
@@ -105,7 +112,7 @@ class JudgeCommand:
                 raise
         return self._conclude(run.results, dataset.absent_rows, is_single=len(dataset.entries) == 1)
 
-    def _follow(self, run: Run, rows: list[RunRow]) -> None:
+    def _follow(self, run: Run, rows: list[AnyCase]) -> None:
         known = run.known()
         with (
             progress("Judging", run.remaining, show_count=True) as advance,
@@ -131,9 +138,9 @@ class JudgeCommand:
         with self._open_judge() as judge:
             log.info("Judge: %s on %s.", judge.info, judge.info.device)
             cases = (entry.case for entry in stream_entries(lines, self._fields))
-            for result in judge_stream(cases, judge.submit):
+            for result in judge_stream(judge.submit_each(cases)):
                 print(result.to_json() if self.as_json else display.verdict_line(result))
-                results.append(only_what_counts(result))
+                results.append(replace(only_what_counts(result), run=None))  # Its end was seen.
         return self._conclude(results, 0, is_single=False)
 
     def _conclude(self, results: list[Result], missing: int, is_single: bool) -> Status:

@@ -50,7 +50,7 @@ def report(
 
     built = build_report(read_runs(results), by, label)
     if html:
-        write_page(built, html)
+        write_page(built, html, results)
     if as_json:
         print(json.dumps(built.to_dict()))
     elif style == "csv":

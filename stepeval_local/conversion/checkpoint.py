@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from stepeval_local.conversion.architecture import Architecture
+from stepeval_local.conversion.generation import repetition_penalty
 from stepeval_local.conversion.tokenizer import Tokenizer
 from stepeval_local.conversion.weights import Weight, find_weights
 from stepeval_local.errors import CheckpointError
@@ -43,7 +44,12 @@ class Checkpoint:
     special_tokens: dict[str, str]
     begin_token: int
     end_tokens: list[int]
+    repetition_penalty: float
     shards: list[str]
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.folder / name for name in (*self.shards, *SMALL_FILES)]
 
     def weights(self) -> list[Weight]:
         with _refusing(self.name):
@@ -59,11 +65,7 @@ class Checkpoint:
 
 def open_checkpoint(folder: Path, name: str, revision: str | None = None) -> Checkpoint:
     with _refusing(name):
-        if (folder / "adapter_config.json").exists():
-            raise CheckpointError(
-                "it is a LoRA adapter. Merge it into its base model (merge_and_unload in peft) "
-                "and convert the result"
-            )
+        _refuse_adapter(folder)
         config = _read_json(folder / "config.json")
         architecture = Architecture.from_config(config)
         settings = _read_json(folder / "tokenizer_config.json", optional=True)
@@ -88,6 +90,7 @@ def open_checkpoint(folder: Path, name: str, revision: str | None = None) -> Che
             special_tokens=special_tokens,
             begin_token=(begins or ends)[0],
             end_tokens=ends,
+            repetition_penalty=repetition_penalty(generation or config),
             shards=_shards(folder),
         )
 
@@ -103,6 +106,18 @@ def _refusing(name: str) -> Iterator[None]:
             f"Cannot convert {name}: its JSON files are not laid out as transformers writes them "
             f"({error!r})."
         ) from error
+
+
+def _refuse_adapter(folder: Path) -> None:
+    if not (folder / "adapter_config.json").exists():
+        return
+    merge = "merge it into its base model (merge_and_unload in peft) and convert the result"
+    if (folder / "config.json").exists():
+        raise CheckpointError(
+            "it has an adapter_config.json beside a whole model. If the weights already include "
+            f"that LoRA adapter, remove the file. If not, {merge}"
+        )
+    raise CheckpointError(f"it is only a LoRA adapter, so {merge}")
 
 
 def _read_json(path: Path, optional: bool = False) -> dict[str, Any]:

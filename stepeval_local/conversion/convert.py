@@ -44,7 +44,7 @@ def write_ggufs(checkpoint: Checkpoint, targets: Mapping[str, Path], prompt: Pro
         outputs = []
         for quant, path in targets.items():
             stack.enter_context(sole_writer(path))
-            scratch = stack.enter_context(replacing(path))
+            scratch = stack.enter_context(replacing(path, checkpoint.files))
             output = GgufOutput(scratch, checkpoint, quant, prompt)
             outputs.append(stack.enter_context(closing(output)))
         total = sum(math.prod(weight.spec.shape) for weight in weights)

@@ -52,7 +52,7 @@ class GgufOutput:
     def _fingerprint(self, tensors: str) -> str:
         """Names the judge: the same weights give the same one, wherever they came from."""
         source = self._checkpoint
-        parts = [
+        parts: list[object] = [
             tensors,
             dataclasses.asdict(source.architecture),
             vars(source.tokenizer),
@@ -60,6 +60,7 @@ class GgufOutput:
             source.special_tokens,
             source.end_tokens,
         ]
+        parts += [source.repetition_penalty] if source.repetition_penalty != 1 else []
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
@@ -74,6 +75,8 @@ def _add_provenance(writer: GGUFWriter, checkpoint: Checkpoint, prompt: Prompt |
     writer.add_name(checkpoint.name.encode(errors="replace").decode())
     if checkpoint.revision:
         writer.add_string(stamp.REVISION, checkpoint.revision)
+    if checkpoint.repetition_penalty != 1:
+        writer.add_string(stamp.REPETITION_PENALTY, str(checkpoint.repetition_penalty))
     if prompt:
         writer.add_string(stamp.PROMPT, prompt.text)
 

@@ -38,6 +38,10 @@ class Tokenizer:
         """Read `tokenizer.json` and `tokenizer_config.json`, for a model with `rows` embeddings."""
         model = tokenizer["model"]
         pre_tokenizer = _pre_tokenizer(tokenizer)
+        if not model["merges"]:
+            raise CheckpointError(
+                "its tokenizer.json has no merges, so it is not a whole tokenizer"
+            )
         entries = {index: (text, TokenType.NORMAL) for text, index in model["vocab"].items()}
         added = {token["id"]: token for token in tokenizer.get("added_tokens", [])}
         added |= {int(key): token for key, token in config.get("added_tokens_decoder", {}).items()}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -47,11 +47,23 @@ def find_weights(shards: Iterable[Path], architecture: Architecture) -> list[Wei
             raise CheckpointError(f"two shards hold {min(twice)}")
         stored |= tensors
     weights = [_match(spec, stored.pop(spec.source_name, None)) for spec in architecture.tensors()]
-    # transformers ignores both of these too: a tied model's head, and cached rope frequencies.
-    unknown = [name for name in stored if not name.endswith(("lm_head.weight", ".inv_freq"))]
+    if (head := stored.pop("lm_head.weight", None)) and not _is_copy(head, weights[0]):
+        raise CheckpointError(
+            "config.json ties the embeddings, but the stored lm_head.weight differs from them. "
+            "If the head was trained, set tie_word_embeddings to false"
+        )
+    # transformers ignores cached rope frequencies too.
+    unknown = [name for name in stored if not name.endswith(".inv_freq")]
     if unknown:
         raise CheckpointError(f"it has a tensor that config.json does not explain: {unknown[0]}")
     return weights
+
+
+def _is_copy(stored: LocalTensor, original: Weight) -> bool:
+    other = _match(replace(original.spec, source_name="lm_head.weight"), stored)
+    rows = range(original.spec.shape[0])
+    pieces = (rows[start : start + 1024] for start in rows[::1024])
+    return all(np.array_equal(other.read_rows(at), original.read_rows(at)) for at in pieces)
 
 
 def _read_shard(shard: Path) -> dict[str, LocalTensor]:

@@ -11,7 +11,7 @@ from stepeval_local.datasets.rows import Row
 from stepeval_local.datasets.steps.embedded import data_in
 from stepeval_local.datasets.steps.values import read_steps
 from stepeval_local.protocol.case import AnyCase, BadCase, Case, LeftOut, checked
-from stepeval_local.result import Result
+from stepeval_local.result import Result, is_nested
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +113,10 @@ def record_entry(row: Row) -> Entry:
     except ValueError as error:
         return Entry(BadCase(row.problem or f"The record is unreadable: {error}."), row.place)
     kept: dict[str, Any] = {name: getattr(result, name) for name in Case.__dataclass_fields__}
+    # Labels and notes go on to the next judge's records. Those on one failure do not.
+    kept["metadata"] = {n: v for n, v in result.annotations.items() if not is_nested(n)} | kept[
+        "metadata"
+    ]
     if result.error and result.error.kind == "input":
         return Entry(BadCase(result.error.message, **kept), row.place)
     return Entry(checked(Case(**kept)), row.place)

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 from stepeval_local.datasets.cases import Entry, RowReader, is_record, record_entry
 from stepeval_local.datasets.fields import FieldFinder, Fields
 from stepeval_local.datasets.formats import read_rows
+from stepeval_local.datasets.goal_check import GoalCheck
 from stepeval_local.datasets.rows import Row, Unreadable
 from stepeval_local.datasets.steps.values import FILE_ENDING
 from stepeval_local.errors import InputError
@@ -26,11 +28,20 @@ class Dataset:
     sha256: str
     entries: list[Entry]
     fields: Fields
-    absent_rows: int = 0  # If this is a results file, the rows of its run that it lacks.
 
-    @property
+    @cached_property
     def cases(self) -> list[AnyCase]:
         return [entry.case for entry in self.entries]
+
+    @cached_property
+    def absent_rows(self) -> int:
+        """If this is a results file, the rows of its run that it lacks."""
+        run = self.cases[0].run
+        return max(0, run.rows - len(self.cases)) if run and run.rows else 0
+
+    @property
+    def is_size_known(self) -> bool:
+        return all(case.run.rows for case in self.cases if case.run)
 
     def notes(self) -> list[str]:
         """How the file was understood."""
@@ -73,7 +84,7 @@ def load_dataset(
         if len(problems) == 1 and None not in problems and (entries[2:] or chosen != Fields()):
             raise Unreadable(f"every row has the same fault. {problems.pop()} Fields: {fields}")
     digest = hashlib.sha256(content).hexdigest()
-    return Dataset(Path(name).stem, digest, entries, fields, _absent_rows(rows))
+    return Dataset(Path(name).stem, digest, entries, fields)
 
 
 def entries_of(rows: list[Row], chosen: Fields) -> tuple[list[Entry], Fields]:
@@ -116,18 +127,27 @@ def _finder(rows: list[Row], chosen: Fields) -> FieldFinder:
 def _joined(
     rows: list[Row], chosen: Fields, path: str, content: bytes
 ) -> tuple[list[Entry], Fields]:
-    fields = _finder(rows, Fields(candidate=chosen.candidate, id=chosen.id)).for_generations()
+    finder = _finder(rows, Fields(candidate=chosen.candidate, id=chosen.id))
+    fields = finder.for_generations()
     references, reference_fields = _references_by_id(path, content, chosen)
     readers = [RowReader(row, fields) for row in rows]
     answered = {str(reader.id) for reader in readers if reader.id is not None}
     if not answered & references.keys():
         raise Unreadable(f"none of its ids ({fields.id}) is in {path}. Check --id-field")
-    entries = [
-        reader.entry(references[str(reader.id)])
-        if reader.id is not None and str(reader.id) in references
-        else reader.failed(f"No reference has the id {one_line(reader.id)}.")
-        for reader in readers
-    ]
+    goals = {key: reader.goal_and_reference[0] for key, reader in references.items()}
+    check = GoalCheck(rows, finder.named_like("goal"), reference_fields.goal or "", goals.values())
+
+    def joined(row: Row, reader: RowReader) -> Entry:
+        if reader.id is None or (key := str(reader.id)) not in references:
+            return reader.failed(f"No reference has the id {one_line(reader.id)}.")
+        if own := check.other_goal(row, goals[key]):
+            return reader.failed(
+                f'Its goal is "{one_line(own)}", but the reference with the id {one_line(key)} is '
+                f'for "{one_line(goals[key])}". Check that both files count their ids alike.'
+            )
+        return reader.entry(references[key])
+
+    entries = [*map(joined, rows, readers)]
     for key, reader in references.items():
         if key not in answered:
             entry = reader.failed("This reference has no generation.")
@@ -179,9 +199,3 @@ def _refuse_misread(rows: list[Row], entries: list[Entry], fields: Fields) -> No
                 "it seems to have one row for each step. A row needs a whole reference and a "
                 "whole candidate, so gather each procedure's steps into one cell"
             )
-
-
-def _absent_rows(rows: list[Row]) -> int:
-    run = rows[0].fields.get("run") if is_record(rows[0].fields) else None
-    size = run.get("rows") if isinstance(run, dict) else None
-    return max(0, size - len(rows)) if isinstance(size, int) else 0

@@ -107,9 +107,12 @@ class FieldFinder:
                 raise self._refusal(f"the {role} could be {' or '.join(found)}. {option}")
         return None
 
+    def named_like(self, role: str) -> list[str]:
+        return [name for name in self._names if _ROLES.get(_plain(name)) == role]
+
     def _joining_id(self) -> str | None:
         """A wrong choice would judge plans against other goals, so no name outranks another."""
-        found = [name for name in self._names if _ROLES.get(_plain(name)) == "id"]
+        found = self.named_like("id")
         if len(found) > 1 and not self._chosen.id:
             raise self._refusal(f"the id could be {' or '.join(found)}. Choose with --id-field")
         return self.find("id")

@@ -14,6 +14,8 @@ from stepeval_local.terminal import log
 def begins_json_lines(first_line: bytes) -> bool:
     """Whether a line is a row of its own, and not the start of a table or a longer document."""
     line = first_line.removeprefix(b"\xef\xbb\xbf").strip()
+    if line.startswith(b'{"format": '):  # Records are read whole, to learn what their run lacks.
+        return False
     return line.startswith(b"{") and not line.endswith((b"{", b"[", b","))
 
 

@@ -21,9 +21,13 @@ class GreedyWriter:
         self._tokens = 0
         self._vetoed: list[range] = []
         self._trace: list[Choice] = []
+        self._seen = np.unique(request.prompt) if request.repetition_penalty != 1 else None
 
     def write(self, logits: NDArray[np.float32]) -> int | Ending:
         """Choose the next token, or say why there is none."""
+        if self._seen is not None:  # As transformers does it, over the prompt too.
+            scores, penalty = logits[self._seen], self.request.repetition_penalty
+            logits[self._seen] = np.where(scores < 0, scores * penalty, scores / penalty)
         given = self.request.trace_from
         ahead = given[self._tokens :] if given else ()
         first = token = ahead[0] if ahead else int(logits.argmax())
@@ -34,6 +38,8 @@ class GreedyWriter:
                 return Ending.STOPPED_EARLY
             token = self._accept_best_allowed(logits)
         self._tokens += 1
+        if self._seen is not None:
+            self._seen = np.append(self._seen, token)
         start, is_end = len(self._text), token in self._end_tokens
         self._text += b"" if is_end else self._model.piece(token)
         span = range(start, len(self._text))

@@ -50,6 +50,7 @@ class Preamble:
         self.folder.mkdir(parents=True, exist_ok=True)
         scratch = self.folder / f"{uuid4().hex}.partial"
         try:
+            scratch.touch(0o600)  # The prompt may be private.
             size = context.save(0, scratch)
             if scratch.stat().st_size == size:
                 scratch.replace(self.folder / f"{key}-{sha256_of(scratch)}.state")

@@ -39,6 +39,7 @@ class Request:
     prompt: Sequence[int]
     grammar: str
     max_tokens: int
+    repetition_penalty: float
     may_override_end: Callable[[bytes], bool]
     deliver: Callable[[Completion], None]
     is_abandoned: Callable[[], bool]

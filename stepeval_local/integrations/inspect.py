@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +45,10 @@ def stepeval(
         reference = list(target) if len(target) > 1 else target.text
         answer = state.output.completion
         case = case_from_values(state.input_text, reference, answer).case
+        if case.candidate_steps is None:
+            # Unscored, silence or broken JSON would raise the model's accuracy.
+            case = case_from_values(state.input_text, reference, []).case
+            case = replace(case, candidate_steps=[answer.strip()] if answer.strip() else [])
         judge = await asyncio.to_thread(load)
         result = await judge.evaluate_async(case)
         details: dict[str, Any] = {"answer": answer, "metadata": result.to_dict()}

@@ -35,6 +35,7 @@ class ModelFile:
     chat: ChatTemplate
     token_rules: TokenRules
     end_tokens: frozenset[int]
+    repetition_penalty: float
     shape: ModelShape
 
     @property
@@ -113,6 +114,7 @@ def _describe(path: Path, header: Header) -> ModelFile:
         chat=ChatTemplate(template, special_tokens),
         token_rules=_token_rules(header),
         end_tokens=frozenset(end_tokens),
+        repetition_penalty=float(header.text(stamp.REPETITION_PENALTY) or 1),
         shape=shape,
     )
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from stepeval_local.conversion.checkpoint import Checkpoint
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@\S+)?")
+_CONVERTER = 2  # Goes up when the same checkpoint would convert differently.
 _OWN_PROMPT = "own-prompt"
 _DOWNLOAD_BYTES_PER_MINUTE = 60 * 100e6 / 8  # At 100 Mbit/s.
 _CONVERTED_BYTES_PER_MINUTE = 1.3 * GIB  # On two cores.
@@ -78,7 +79,8 @@ class Source:
         read = [f for f in files if f.suffix in (".json", ".jinja", ".md", ".safetensors")]
         stats = [(f.name, f.stat()) for f in read if f.is_file()]
         marks = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats]
-        return f"state-{cache.short_digest(marks)}"
+        # A hub model stays as it was converted, since its download may be gone.
+        return f"state-{cache.short_digest([_CONVERTER, *marks] if marks else [])}"
 
     def _convert(self, paths: dict[str, Path], prompt: Prompt | None) -> None:
         # Imported here, so that judging with a cached model does not pay for them.

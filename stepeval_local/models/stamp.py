@@ -12,6 +12,7 @@ FINGERPRINT = "stepeval.fingerprint"
 REVISION = "stepeval.revision"
 PROMPT = "stepeval.prompt"
 END_TOKENS = "stepeval.end_token_ids"
+REPETITION_PENALTY = "stepeval.repetition_penalty"
 NORMALIZE_NFC = "stepeval.normalize_nfc"
 SPECIAL_TOKENS = "stepeval.special_tokens"
 

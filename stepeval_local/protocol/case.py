@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
+
+from stepeval_local.errors import InputError
 
 MAX_CHARACTERS = 1_000_000
 MAX_STEPS = 9_999
+
+LeftOutKind = Literal["trace", "front_matter", "title", "courtesy"]
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -16,13 +20,27 @@ class LeftOut:
     """Something that came off a procedure's text. Of a reasoning trace, only the length is kept."""
 
     side: Literal["reference", "candidate"] = "candidate"
-    kind: Literal["trace", "front_matter", "title", "courtesy"]
+    kind: LeftOutKind
     text: str | None = None
     characters: int
 
     def __str__(self) -> str:
         what = f"of {self.characters:,} characters" if self.text is None else f'"{self.text}"'
         return f"the {self.side}'s {self.kind.replace('_', ' ')} {what}"
+
+
+@dataclass(frozen=True, slots=True)
+class RunPosition:
+    """Where a case stands in its run. `row` is one-based; `rows` counts all shards."""
+
+    name: str
+    input_sha256: str | None
+    row: int
+    rows: int | None  # Unknown for a stream.
+    cases_sha256: str | None = None  # Of all cases as they were read: one file can give several.
+    sample: int | None = None
+    seed: int | None = None
+    shard: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +53,12 @@ class Case:
     id: Any = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
     left_out: Sequence[LeftOut] = field(default=(), compare=False, kw_only=True)
+    run: RunPosition | None = field(default=None, compare=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        # The caller may go on changing its own lists while this case waits to be judged.
+        for name in ("reference_steps", "candidate_steps", "metadata"):
+            object.__setattr__(self, name, _copied(getattr(self, name)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +72,7 @@ class BadCase:
     id: Any = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
     left_out: Sequence[LeftOut] = field(default=(), compare=False, kw_only=True)
+    run: RunPosition | None = field(default=None, compare=False, kw_only=True)
 
 
 class HasProcedures(Protocol):
@@ -64,6 +89,16 @@ class HasProcedures(Protocol):
 AnyCase = Case | BadCase
 GoalKey = tuple[str | None, tuple[str, ...] | None]
 CaseKey = tuple[str | None, tuple[str, ...] | None, tuple[str, ...] | None]
+
+
+def snapshot(case: AnyCase) -> AnyCase:
+    """A caller's case as it is now, checked."""
+    if not isinstance(case, Case | BadCase):
+        raise InputError(
+            f"A case must be a Case, not a {type(case).__name__}. "
+            "Write Case(goal, reference_steps, candidate_steps), or use read_cases."
+        )
+    return checked(replace(case))
 
 
 def checked(case: AnyCase) -> AnyCase:
@@ -84,6 +119,7 @@ def checked(case: AnyCase) -> AnyCase:
         case.candidate_steps if _is_steps(case.candidate_steps) else None,
         case.id,
         case.metadata,
+        run=case.run,
     )
 
 
@@ -114,6 +150,14 @@ def size_problem(case: Case) -> str | None:
     if size > MAX_CHARACTERS:
         return f"The case has {size:,} characters, and the limit is {MAX_CHARACTERS:,}."
     return None
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, list):
+        return [item if type(item) is str else _copied(item) for item in value]
+    return (
+        {name: _copied(item) for name, item in value.items()} if isinstance(value, dict) else value
+    )
 
 
 def _frozen(steps: Sequence[str] | None) -> tuple[str, ...] | None:

@@ -36,11 +36,12 @@ def split_runs(files: Sequence[tuple[str, list[Result]]]) -> list[RunRecords]:
         for result in results:
             run = result.run
             source = (run and run.input_sha256) or path
-            key = source, _run_key(result)
+            key = _run_key(result), None if run and (run.cases_sha256 or run.input_sha256) else path
             runs.setdefault(key, []).append(result)
             first_file.setdefault(key, path)
-            if run:
-                row = source, result.judge.identity, run.cases_sha256, run.row
+            if not run:
+                continue
+            for row in (key, run.row), (source, result.judge.identity, run.cases_sha256, run.row):
                 if row in seen:
                     raise InputError(
                         f"{seen[row]} and {path} overlap: both hold row {run.row} of {run.name} "
@@ -55,8 +56,10 @@ def split_runs(files: Sequence[tuple[str, list[Result]]]) -> list[RunRecords]:
 
 
 def _run_key(result: Result) -> object:
+    """Shards go by their cases alone, since each machine's copy of a file may differ in bytes."""
     run = result.run
-    return result.judge.identity, run and (run.input_sha256, run.cases_sha256, run.rows, run.seed)
+    source = run and not (run.shard and run.cases_sha256) and run.input_sha256
+    return result.judge.identity, source, run and (run.cases_sha256, run.rows, run.seed)
 
 
 def _distinct_names(runs: Mapping[object, tuple[Result, str]]) -> dict[object, str]:

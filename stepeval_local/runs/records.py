@@ -3,10 +3,14 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import count
 from os import PathLike
 from pathlib import Path
 
 from stepeval_local.errors import InputError
+from stepeval_local.protocol.case import RunPosition
 from stepeval_local.result import FORMAT, Result
 from stepeval_local.runs.merging import RunRecords, split_runs
 from stepeval_local.terminal import log
@@ -26,11 +30,17 @@ def read_results(path: str | PathLike[str]) -> list[Result]:
 def read_runs(paths: Sequence[str]) -> list[RunRecords]:
     """The runs in some files, of which - is standard input."""
     files = [(p, _parse(sys.stdin.buffer, "stdin") if p == "-" else read_results(p)) for p in paths]
+    files = [(path, [*map(partial(_placed, path), results, count(1))]) for path, results in files]
     empty = [path for path, results in files if not results]
     # A shard may have drawn no goal. Any other empty file is a run that did not get going.
     if empty and not any(r.run and r.run.shard for _, results in files for r in results[:1]):
         raise InputError(f"There are no records in {' or '.join(empty)}.")
     return split_runs(files)
+
+
+def _placed(path: str, result: Result, line: int) -> Result:
+    """A program that wrote `to_json()` lines itself may have stopped at any of them."""
+    return result if result.run else replace(result, run=RunPosition(path, None, line, None))
 
 
 def read_one_run(path: str) -> RunRecords:

@@ -5,17 +5,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from stepeval_local import __version__
 from stepeval_local.errors import InputError, StepEvalError
-from stepeval_local.files import replacing, sole_writer
-from stepeval_local.protocol.case import case_key
+from stepeval_local.files import Source, replacing, sole_writer
+from stepeval_local.protocol.case import AnyCase, case_key
 from stepeval_local.result import JudgeInfo, Result
 from stepeval_local.runs.records import read_results
-from stepeval_local.runs.selection import RunRow
 from stepeval_local.terminal import counted, log
 
 
 @contextmanager
-def open_results(path: Path, rows: Sequence[RunRow]) -> Iterator["ResultsFile"]:
+def open_results(
+    path: Path, cases: Sequence[AnyCase], inputs: Sequence[Source]
+) -> Iterator["ResultsFile"]:
     """Lock and read the file. Nothing in it changes until `begin`."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file, so it cannot hold results.")
@@ -24,19 +26,18 @@ def open_results(path: Path, rows: Sequence[RunRow]) -> Iterator["ResultsFile"]:
         with _writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             stack.enter_context(sole_writer(path))
-        yield ResultsFile(path, rows)
+        yield ResultsFile(path, cases, inputs)
 
 
 class ResultsFile:
-    def __init__(self, path: Path, rows: Sequence[RunRow]) -> None:
-        self.path = path
+    def __init__(self, path: Path, cases: Sequence[AnyCase], inputs: Sequence[Source]) -> None:
+        self.path, self._made_from = path, [path, *inputs]
         self._aside_path = path.with_suffix(f".unmatched{path.suffix}")
         self._found = read_results(path) if path.exists() else []
         self._aside = read_results(self._aside_path) if self._aside_path.exists() else []
-        keys = {case_key(row.case) for row in rows}
-        self._unmatched = [result for result in self._found if case_key(result) not in keys]
+        keys = set(map(case_key, cases))
         judged = [r for r in self._found if not (r.error and r.error.kind == "input")]
-        if judged and not any(case_key(result) in keys for result in judged):
+        if judged and not any(case_key(r) in keys or _is_reread(r, cases) for r in judged):
             raise InputError(
                 f"None of the {counted(len(self._found), 'record')} in {path} matches a row of "
                 "this run, so it belongs to another. Choose another -o."
@@ -50,17 +51,17 @@ class ResultsFile:
                     f"{self.path} was written by another judge, and a run must have only one. "
                     f"Choose another -o.\n  there: {result.judge}\n  here:  {judge}"
                 )
-        return [r for r in self._aside if r.judge.identity == judge.identity] + self._found
+        return self._found + [r for r in self._aside if r.judge.identity == judge.identity]
 
-    def begin(self, known: Iterable[Result]) -> None:
-        """Set aside what matches no row, and leave only the records that stand."""
-        if self._unmatched:
-            aside = dict.fromkeys(map(_line, self._aside + self._unmatched))
-            _replace(self._aside_path, aside)
-            moved = counted(len(self._unmatched), "record")
-            log.warning("Moved %s that matched no row to %s.", moved, self._aside_path)
+    def begin(self, known: Iterable[Result], accounted_for: Iterable[Result]) -> None:
+        """Leave only the records that stand, and set aside whatever would then be lost."""
+        safe = set(map(id, accounted_for))
+        if unmatched := [result for result in self._found if id(result) not in safe]:
+            self._replace(self._aside_path, dict.fromkeys(map(_line, unmatched + self._aside)))
+            moved = counted(len(unmatched), "record")
+            log.warning("Moved %s that this run cannot use to %s.", moved, self._aside_path)
         self.rewrite(known)
-        self._found = self._aside = self._unmatched = []
+        self._found = self._aside = []
 
     def append(self, results: Iterable[Result]) -> None:
         with _writing(self.path), self.path.open("ab") as file:
@@ -69,16 +70,26 @@ class ResultsFile:
             os.fsync(file.fileno())
 
     def rewrite(self, results: Iterable[Result]) -> None:
-        _replace(self.path, map(_line, results))
+        self._replace(self.path, map(_line, results))
+
+    def _replace(self, path: Path, lines: Iterable[bytes]) -> None:
+        with (
+            _writing(path),
+            replacing(path, self._made_from) as scratch,
+            scratch.open("wb") as file,
+        ):
+            file.writelines(lines)
+
+
+def _is_reread(record: Result, cases: Sequence[AnyCase]) -> bool:
+    """Whether the record is of this very input, whose steps another version read differently."""
+    run = cases[0].run if cases else None
+    is_same_input = run and record.run and record.run.input_sha256 == run.input_sha256
+    return bool(is_same_input) and record.judge.version != __version__
 
 
 def _line(result: Result) -> bytes:
     return f"{result.to_json()}\n".encode()
-
-
-def _replace(path: Path, lines: Iterable[bytes]) -> None:
-    with _writing(path), replacing(path) as scratch, scratch.open("wb") as file:
-        file.writelines(lines)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import Protocol
 from stepeval_local.protocol.case import AnyCase, BadCase, CaseKey, case_key
 from stepeval_local.result import CaseError, JudgeInfo, Result
 from stepeval_local.runs.results_file import ResultsFile
-from stepeval_local.runs.selection import RunRow
+from stepeval_local.runs.resuming import has_additions, own_records, record_for, still_stands
 
 
 class Evaluator(Protocol):
@@ -22,24 +22,34 @@ class Evaluator(Protocol):
 
 
 class Run:
-    def __init__(self, rows: Sequence[RunRow], judge: Evaluator, file: ResultsFile | None) -> None:
-        self._rows, self._judge, self._file = rows, judge, file
+    def __init__(
+        self, cases: Sequence[AnyCase], judge: Evaluator, file: ResultsFile | None
+    ) -> None:
+        self._cases, self._judge, self._file = cases, judge, file
         earlier = file.earlier_results(judge.info) if file else []
-        standing = {case_key(r): r for r in earlier if _stands(r, judge.info)}
+        standing = {case_key(r): r for r in reversed(earlier) if still_stands(r, judge.info)}
+        self._own = own_records(cases, earlier)
         self._results: dict[int, Result] = {}
         self._waiting: dict[CaseKey, list[int]] = {}
         self.resumed = 0
-        for index, row in enumerate(rows):
-            if isinstance(row.case, BadCase):
-                error = CaseError("input", row.case.problem)
-                self._record(index, replace(Result.about(row.case, judge.info), error=error))
-            elif (key := case_key(row.case)) in standing:
-                self._record(index, standing[key])
+        for index, case in enumerate(cases):
+            own = self._own.get(index)
+            if isinstance(case, BadCase):
+                error = CaseError("input", case.problem)
+                self._record(index, replace(Result.about(case, judge.info), error=error))
+            elif (key := case_key(case)) in standing:
+                self._record(index, own if own and still_stands(own, judge.info) else standing[key])
                 self.resumed += 1
             else:
                 self._waiting.setdefault(key, []).append(index)
         if file:
-            file.begin(self.results)
+            # A record that is to be replaced may go, unless it is all that holds a user's notes.
+            accounted_for = (
+                own
+                for index, own in self._own.items()
+                if index in self._results or not has_additions(cases[index], own)
+            )
+            file.begin(self.results, accounted_for)
 
     @property
     def results(self) -> list[Result]:
@@ -48,7 +58,7 @@ class Run:
 
     @property
     def remaining(self) -> int:
-        return len(self._rows) - len(self._results)
+        return len(self._cases) - len(self._results)
 
     def known(self) -> list[tuple[int, Result]]:
         return list(self._results.items())
@@ -58,7 +68,7 @@ class Run:
         twins = list(self._waiting.values())
         if not twins:
             return
-        cases = [self._rows[indexes[0]].case for indexes in twins]
+        cases = [self._cases[indexes[0]] for indexes in twins]
         with closing(self._judge.evaluate_unordered(cases)) as judged:
             for which, result in judged:
                 records = [(index, self._record(index, result)) for index in twins[which]]
@@ -68,17 +78,6 @@ class Run:
         if self._file:
             self._file.rewrite(self.results)
 
-    def _record(self, index: int, result: Result) -> Result:
-        row = self._rows[index]
-        case = row.case
-        self._results[index] = replace(
-            result, id=case.id, metadata=case.metadata, left_out=[*case.left_out], run=row.position
-        )
+    def _record(self, index: int, answer: Result) -> Result:
+        self._results[index] = record_for(self._cases[index], answer, self._own.get(index))
         return self._results[index]
-
-
-def _stands(result: Result, judge: JudgeInfo) -> bool:
-    """Errors are tried again, but a cut-off answer would only be cut off in the same place."""
-    if result.error is None:
-        return True
-    return result.error.kind == "truncated" and judge.max_tokens <= result.judge.max_tokens

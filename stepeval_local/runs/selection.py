@@ -2,12 +2,12 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from stepeval_local.datasets.dataset import Dataset
-from stepeval_local.protocol.case import AnyCase, goal_key
-from stepeval_local.result import RunPosition
+from stepeval_local.protocol.case import AnyCase, RunPosition, goal_key
 
 
 class Shard(NamedTuple):
@@ -15,34 +15,41 @@ class Shard(NamedTuple):
     of: int
 
 
-@dataclass(frozen=True, slots=True)
-class RunRow:
-    case: AnyCase
-    position: RunPosition
-
-
 def select(
     dataset: Dataset, sample: int | None = None, seed: int = 0, shard: Shard | None = None
-) -> list[RunRow]:
-    """Both choices go by a hash of goal and reference, so they agree between generators' files."""
-    cases = dict(enumerate(dataset.cases, 1))
-    digest = hashlib.sha256()
-    for case in cases.values():
-        digest.update(json.dumps([*goal_key(case), case.candidate_steps]).encode())
+) -> dict[int, AnyCase]:
+    """The run's cases with their positions, by their index in the dataset.
+
+    Both choices go by a hash of goal and reference, so they agree between generators' files.
+    """
+    cases = dict(enumerate(dataset.cases))
+    chosen: dict[str, Any] = {"shard": f"{shard.number}/{shard.of}"} if shard else {}
     if sample:
-        draws = {row: _draw(f"sample {seed}", row, case) for row, case in cases.items()}
-        goals = sorted({draws[row] for row, case in cases.items() if _has_goal(case)})
+        draws = {at: _draw(f"sample {seed}", at + 1, case) for at, case in cases.items()}
+        goals = sorted({draws[at] for at, case in cases.items() if _has_goal(case)})
         if sample < len(goals):
-            cases = {row: case for row, case in cases.items() if draws[row] <= goals[sample - 1]}
-        else:
-            sample = None
-    size, part = len(cases) + dataset.absent_rows, shard and f"{shard.number}/{shard.of}"
-    run = size, digest.hexdigest(), sample, seed if sample else None, part
-    return [
-        RunRow(case, RunPosition(dataset.name, dataset.sha256, row, *run))
-        for row, case in cases.items()
-        if not shard or _draw("shard", row, case) % shard.of == shard.number - 1
-    ]
+            cases = {at: case for at, case in cases.items() if draws[at] <= goals[sample - 1]}
+            size = len(cases) + dataset.absent_rows if dataset.is_size_known else None
+            chosen |= {"rows": size, "sample": sample, "seed": seed}
+    whole = RunPosition(dataset.name, dataset.sha256, 0, len(dataset.cases), _digest(dataset.cases))
+
+    def placed(at: int, case: AnyCase) -> AnyCase:
+        """A results file's cases keep their places, and stay the sample or shard that they were."""
+        position = case.run or replace(whole, row=at + 1)
+        return replace(case, run=replace(position, **chosen) if chosen else position)
+
+    return {
+        at: placed(at, case)
+        for at, case in cases.items()
+        if not shard or _draw("shard", at + 1, case) % shard.of == shard.number - 1
+    }
+
+
+def _digest(cases: Iterable[AnyCase]) -> str:
+    digest = hashlib.sha256()
+    for case in cases:
+        digest.update(json.dumps([*goal_key(case), case.candidate_steps]).encode())
+    return digest.hexdigest()
 
 
 def _has_goal(case: AnyCase) -> bool:

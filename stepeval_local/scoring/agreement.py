@@ -14,13 +14,13 @@ from stepeval_local.terminal import one_line
 
 VERDICTS = ("no_failure", "has_failure")
 
-_GOOD = re.compile(r"(is_)?(pass(ed)?|valid|correct|success(ful)?|ok|good)")
-_BAD = re.compile(
-    r"(is_|has_)?(critical_)?(fail(ed|ures?)?|errors?|deviations?|invalid|incorrect|bad)"
+# Whether each means a pass: as a label, or as the whole name of a field of true and false.
+_PASSES = (
+    "pass passed valid is_valid correct is_correct success ok no_failure no_error no_deviation"
 )
-_NEGATIONS = {"no", "not", "non", "never", "without", "free", "zero"}
-_TRUTH = {"true": True, "yes": True, "1": True, "1.0": True}
-_TRUTH |= {"false": False, "no": False, "0": False, "0.0": False}
+_FAILURES = "fail failed invalid incorrect has_failure has_error has_deviation"
+_MEANINGS = dict.fromkeys(_PASSES.split(), True) | dict.fromkeys(_FAILURES.split(), False)
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def label_agreement(results: Sequence[Result], choice: str) -> Agreement:
     pairs = []
     for result, label in zip(results, field_values(results, field), strict=True):
         if result.verdict and label is not None:
-            passes = _word(label) == _word(passing) if has_value else _means_pass(label, field)
+            passes = _is_same(label, passing) if has_value else _means_pass(label, field)
             pairs.append((VERDICTS[not passes], str(result.verdict)))
     if not pairs:
         raise InputError(f"No judged case has a label in {field}.")
@@ -65,17 +65,10 @@ def label_agreement(results: Sequence[Result], choice: str) -> Agreement:
 
 
 def _means_pass(label: str, field: str) -> bool:
-    """A word speaks for itself. True and false mean what the field's name says."""
     word = _word(label)
-    if word in _TRUTH:
-        name = _word(field.rpartition(".")[2]).split("_")
-        readings = (_sense("_".join(name[start:])) for start in range(len(name)))
-        sense = next((reading for reading in readings if reading is not None), None)
-        if _sense("_".join(name)) is None and _NEGATIONS & set(name):
-            sense = None  # As in no_major_errors.
-        passes = None if sense is None else sense == _TRUTH[word]
-    else:
-        passes = _sense(word)
+    passes = _MEANINGS.get(_word(field.rpartition(".")[2]) if word in _TRUTH else word)
+    if passes is not None and word in _TRUTH:
+        passes = passes == _TRUTH[word]
     if passes is None:
         raise InputError(
             f"Cannot tell whether the label {one_line(label)} in {field} is a pass or a failure. "
@@ -84,12 +77,12 @@ def _means_pass(label: str, field: str) -> bool:
     return passes
 
 
-def _sense(word: str) -> bool | None:
-    plain = re.sub(r"^(no|not)_", "", word)
-    if _GOOD.fullmatch(plain) or _BAD.fullmatch(plain):
-        return bool(_GOOD.fullmatch(plain)) == (plain == word)
-    return None
+def _is_same(label: str, other: str) -> bool:
+    one, two = (_TRUTH.get(word, word) for word in map(_word, (label, other)))
+    return one == two
 
 
 def _word(text: str) -> str:
-    return re.sub(r"[\s-]+", "_", text.strip().casefold())
+    return re.sub(r"\b[\s-]+\b", "_", text.strip().casefold()).removesuffix(
+        ".0"
+    )  # A data frame's 1.

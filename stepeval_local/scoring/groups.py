@@ -1,4 +1,4 @@
-"""The value that each record has in a field of its metadata."""
+"""The value that each record has in a field of its metadata, or one that a user added."""
 
 import json
 from collections.abc import Sequence
@@ -12,13 +12,14 @@ NO_VALUE = "(none)"
 
 
 def field_values(results: Sequence[Result], field: str) -> list[str | None]:
-    names = dict.fromkeys(name for result in results for name in result.metadata)
+    rows = [{**r.metadata, **r.annotations} if r.annotations else r.metadata for r in results]
+    names = dict.fromkeys(name for row in rows for name in row)
     path = field if field in names else field.removeprefix("metadata.")
     if dotted.head(path) not in names:
         path = next((name for name in names if name.casefold() == path.casefold()), path)
-    values = [dotted.pick(result.metadata, path) for result in results]
+    values = [dotted.pick(row, path) for row in rows]
     if all(value is None for value in values):
-        values = [dotted.pick(result.metadata, field) for result in results]
+        values = [dotted.pick(row, field) for row in rows]
     if field in ("id", "goal") and field not in names:
         values = [getattr(result, field) for result in results]
     if all(value is None for value in values):

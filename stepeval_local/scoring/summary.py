@@ -29,6 +29,7 @@ class Summary:
     vpr_bounds: Interval | None
     errors_by_kind: dict[str, int]
     judge: JudgeInfo | None  # None unless one judge gave every result.
+    size_known: bool = True  # A stream's records do not show whether it ran to its end.
 
     @property
     def is_complete(self) -> bool:
@@ -59,7 +60,9 @@ class Summary:
         if self.errors:
             kinds = ", ".join(f"{count:,} {kind}" for kind, count in self.errors_by_kind.items())
             lines.append(f"{counted(self.errors, 'error')} ({kinds}), left out of the VPR.")
-        if lines:
+        if not self.size_known:
+            lines.append("SIZE UNKNOWN: these records may be only the start of their run.")
+        elif lines:
             lines.append(f"Over all {self.cases:,} rows, the VPR lies in {span(self.vpr_bounds)}.")
         if self.overridden:
             lines.append(f"The grammar changed a token in {counted(self.overridden, 'verdict')}.")
@@ -76,6 +79,8 @@ def summarize(results: Iterable[Result], *, missing: int | None = None) -> Summa
     passed, cases = passes.total(), len(results) + missing
     goals = [(passes[goal], size) for goal, size in sizes.items()]
     judges = {result.judge.identity: result.judge for result in results}
+    size_known = all(result.run.rows for result in results if result.run)
+    bounds = (passed / cases, (passed + cases - len(judged)) / cases) if cases else None
     return Summary(
         cases=cases,
         judged=len(judged),
@@ -86,9 +91,10 @@ def summarize(results: Iterable[Result], *, missing: int | None = None) -> Summa
         overridden=sum(result.usage.grammar_overrides > 0 for result in judged),
         vpr=passed / len(judged) if judged else None,
         vpr_ci95=clustered_interval(goals) if judged else None,
-        vpr_bounds=(passed / cases, (passed + cases - len(judged)) / cases) if cases else None,
+        vpr_bounds=bounds if size_known else (0, 1),
         errors_by_kind=dict(Counter(r.error.kind for r in results if r.error).most_common()),
         judge=next(iter(judges.values())) if len(judges) == 1 else None,
+        size_known=size_known,
     )
 
 

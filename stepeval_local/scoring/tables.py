@@ -84,6 +84,8 @@ def _table(report: Report) -> Table:
 def _title(report: Report, row: Group) -> str:
     is_total = report.groups and any(row is run for run in report.runs)
     title = f"{row.name} (all)" if is_total else row.name
+    if not row.summary.size_known:
+        return f"{title} (size unknown)"
     return (
         f"{title} (unfinished: {row.summary.missing:,} missing)" if row.summary.missing else title
     )

@@ -1,3 +1,4 @@
+import asyncio
 import math
 import shutil
 import sys
@@ -8,6 +9,8 @@ from inspect_ai import Task, eval
 from inspect_ai.dataset import Sample
 from inspect_ai.log import list_eval_logs, read_eval_log
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
+from inspect_ai.scorer import Target
+from inspect_ai.solver import TaskState
 from support import CASES, LESSONS, ROOT, assert_as_taught, case_named, run
 
 from stepeval_local.integrations.inspect import _shared_judge, stepeval
@@ -83,3 +86,12 @@ def test_the_example_runs_and_the_entry_point_registers_the_scorer():
         "Brew tea",
         "Sow a bean",
     }
+
+
+@pytest.mark.parametrize(("reply", "steps"), [("", []), (" \n", []), ('["Boil', ['["Boil'])])
+def test_a_silent_or_broken_reply_is_judged(reply, steps):
+    output = ModelOutput.from_content("mock", reply)
+    state = TaskState("mock", 1, 1, CASES[0].goal, [], output=output)
+    score = asyncio.run(stepeval(max_tokens=150)(state, Target(CASES[0].reference_steps)))
+    assert score.metadata["candidate_steps"] == steps
+    assert steps or score.value == "I"

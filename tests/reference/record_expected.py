@@ -7,6 +7,7 @@ import gzip
 import hashlib
 import json
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -65,6 +66,28 @@ def smol_answers():
         yield {"prompt": prompt, "answer": generate_ids(model, prompt, max_new_tokens=40)}
 
 
+def tiny_penalized(penalty=4.0):
+    """The answers that a repetition penalty changes, up to the first token that it changes."""
+    tiny = ROOT / "tests" / "data" / "tiny-qwen3"
+    tokenizer = AutoTokenizer.from_pretrained(tiny)
+    model = AutoModelForCausalLM.from_pretrained(tiny, dtype=torch.float32)
+    answers = {}
+    for known in read_cases(tiny.with_name("tiny-answers.jsonl")):
+        ids = generate_ids(
+            model, known["prompt_ids"], max_new_tokens=99, repetition_penalty=penalty
+        )
+        starts = (tokenizer.decode(ids[:length]) for length in range(len(ids)))
+        text = next((s for s in starts if not known["answer"].startswith(s.rstrip("\ufffd"))), "")
+        if re.search(r'"(reasoning|failure)": ?"[\w .:]+$', text):  # The grammar has no say here.
+            answers[known["id"]] = text
+    return {"penalty": penalty, "answers": answers}
+
+
 if __name__ == "__main__":
-    for name, content in (("qwen3-prompts", qwen_prompts()), ("smol-answers", [*smol_answers()])):
+    recorded = {
+        "qwen3-prompts": qwen_prompts(),
+        "smol-answers": [*smol_answers()],
+        "tiny-penalized": tiny_penalized(),
+    }
+    for name, content in recorded.items():
         (ROOT / "tests" / "data" / f"{name}.json").write_text(json.dumps(content) + "\n")

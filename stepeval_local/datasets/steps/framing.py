@@ -1,10 +1,11 @@
 """All that may come off a text, besides markup: traces, front matter, a title and courtesies."""
 
 import re
+from collections.abc import Callable
 
 from stepeval_local.datasets.steps.headings import Role, role_of
 from stepeval_local.datasets.steps.markers import marker_of
-from stepeval_local.protocol.case import LeftOut
+from stepeval_local.protocol.case import LeftOut, LeftOutKind
 
 _THINKING_TAG = re.compile(r"```|</?(?:think|thinking)>")
 _FIRST_CHANNEL = re.compile(r"\s*(?:<\|start\|>assistant)?<\|channel\|>|analysis(?=[A-Z])")
@@ -42,12 +43,13 @@ def unframed(text: str) -> tuple[str, list[LeftOut]]:
     reply = _without_wrappers(traceless := _without_trace(text))
     traced = len(text) - len(traceless)
     left_out = [LeftOut(kind="trace", characters=traced)] if traced else []
-    for kind, split in (
+    frame: list[tuple[LeftOutKind, Callable[[str], tuple[str, str]]]] = [
         ("front_matter", _front_matter),
         ("courtesy", _greeting),
         ("title", _title),
         ("courtesy", _farewell),
-    ):
+    ]
+    for kind, split in frame:
         taken, rest = split(reply)
         if taken and rest.strip():
             left_out.append(LeftOut(kind=kind, text=taken, characters=len(taken)))

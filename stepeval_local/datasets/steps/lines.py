@@ -4,6 +4,7 @@ The parser only describes lines. Their text comes from the source, so what it sk
 """
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -21,7 +22,8 @@ _ALL_BOLD = re.compile(r"[^\w*]{0,4}(\*\*|__)(?:(?!\1).)++\1:?")
 _SENTENCE_ENDS = (".", "!", "?", ":", "\u3002", "\uff01", "\uff1a")
 # Chat models put a fence on a list item's line, or go on writing after it, or indent it at will.
 _FENCE = re.compile(
-    r"(?m)^(?:[ \t]*+((?:[0-9]++\.|[-*]) ))?[ \t]*+(```++|~~~++)([ \t]?[\w+#.-]++$|[\w+#.-]*+)([^`\n]*+)$"
+    r"(?m)^(?:[ \t]*+((?:[0-9]++\.|[-*]) ))?[ \t]*+(```++|~~~++)"
+    r"([ \t]?[\w+#.-]++$|[\w+#.-]*+)([^`\n]*+)$"
 )
 _LINE_BREAK_TAG = re.compile(r"(?i)(?<=[^\s`'\"(])<br ?/?>|<br ?/?>(?=\s*+(?:[0-9]+[.)]|[-•]) )")
 
@@ -144,7 +146,7 @@ def _paragraph(lines: Lines, span: range, *_: object) -> None:
             line.is_wrapped = is_cut and len(before.text) >= shortest and not line.level
 
 
-_DESCRIBERS = {
+_DESCRIBERS: dict[str, Callable[..., None]] = {
     "fence": _fence,
     "heading_open": _heading,
     "hr": _rule,

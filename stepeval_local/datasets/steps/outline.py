@@ -70,7 +70,7 @@ def _around(main: Listing, lines: Lines) -> list[str]:
         own = _joined([replace(item, text=item.marker.rest), *lines[start + 1 : end]])
         parts = [*map(_joined, _passages(lines[begin:start])), unnumbered(own, len(steps) + 1)]
         steps.append(NEW_LINE.join(filter(None, parts)))
-    return steps + [*map(_joined, _passages(lines[cuts[-1] :]))]
+    return [*steps, *map(_joined, _passages(lines[cuts[-1] :]))]
 
 
 def _own_heading(lines: Lines, previous: int, start: int) -> int:

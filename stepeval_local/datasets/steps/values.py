@@ -48,9 +48,9 @@ def _from_text(text: str) -> Steps:
     fenced = lone_fence(reply) if "```" in reply else None
     if fenced and any(map(marker_of, (fenced.before, fenced.after))):
         fenced = None
-    if (literal := literal_in(reply)) is not None:
-        found = _from_literal(literal)
-    elif not (fenced and (found := _from_fence(fenced))):
+    literal = literal_in(reply)
+    found = (fenced and _from_fence(fenced)) if literal is None else _from_literal(literal)
+    if not found:
         steps, is_listed = outline(reply)
         found = Steps(steps, (), is_listed)
     return found._replace(left_out=(*left_out, *found.left_out))
@@ -73,7 +73,9 @@ def _from_fence(fenced: Fenced) -> Steps | None:
     elif fenced.language in _PROSE_LANGUAGES:
         text, left_out = unframed(fenced.content) if fenced.language else (fenced.content, [])
         steps, is_listed = outline(text)
-        if not is_listed and (fenced.after or not is_alone and role_of(fenced.before) <= Role.NONE):
+        if not is_listed and (
+            fenced.after or (not is_alone and role_of(fenced.before) <= Role.NONE)
+        ):
             return None
         found = Steps(steps, left_out, is_listed)
     return found and found._replace(steps=_between([fenced.before], found.steps, [fenced.after]))

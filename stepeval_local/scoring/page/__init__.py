@@ -3,23 +3,29 @@
 import base64
 import hashlib
 import json
+from collections.abc import Iterable
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from stepeval_local.errors import InputError
+from stepeval_local.files import Source, replacing
 from stepeval_local.result import Result
 from stepeval_local.scoring.report import Report
 from stepeval_local.scoring.summary import percent, span
 
 
-def write_page(report: Report, path: Path) -> None:
+def write_page(report: Report, path: Path, made_from: Iterable[Source]) -> None:
     if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
         raise InputError(
             f"--html would overwrite {path}, which is not a page. Choose another name."
         )
+    if path.exists() and not path.is_file():  # Such as /dev/stdout, which cannot be replaced.
+        path.write_text(_page(report), encoding="utf-8", newline="\n")
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(_page(report), encoding="utf-8", newline="\n")
+    with replacing(path.resolve(), made_from) as scratch:
+        scratch.write_text(_page(report), encoding="utf-8", newline="\n")
 
 
 def _page(report: Report) -> str:
