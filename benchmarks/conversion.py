@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 from measure import COMMAND, print_table, run
 
-from stepeval_local.files import GIB
+from stepeval_local._util.units import GIB
 
 EXISTING = click.Path(exists=True, path_type=Path)
 

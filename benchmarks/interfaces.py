@@ -58,10 +58,10 @@ def with_inspect(workload: Workload, count: int) -> None:
 
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--real", metavar="MODEL", help="Use this model's own answers.")
-@click.option("--preamble", default=2600)
+@click.option("--prefix", default=2600)
 @click.option("--cases", "count", default=64)
-def main(real: str | None, preamble: int, count: int) -> None:
-    workload = real_workload(real, preamble) if real else random_workload(4, preamble)
+def main(real: str | None, prefix: int, count: int) -> None:
+    workload = real_workload(real, prefix) if real else random_workload(4, prefix)
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Keeps Ray on loopback.
     interfaces: dict[str, Callable[[Workload, int], object]] = {
         "Command line": lambda work, cases: ours(work, write_cases(cases)),
@@ -75,7 +75,7 @@ def main(real: str | None, preamble: int, count: int) -> None:
         interface(workload, cases)
         return time.perf_counter() - start
 
-    for cases in (1, 2):  # Imports Inspect, and saves both of the preamble's states.
+    for cases in (1, 2):  # Imports Inspect, and saves both of the prefix's states.
         with_inspect(workload, cases)
     # One case's time holds the start-up, and the same work for every interface.
     times = {name: (seconds(each, 1), seconds(each, count)) for name, each in interfaces.items()}

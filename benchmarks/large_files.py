@@ -12,10 +12,11 @@ from measure import COMMAND, print_table, run
 from workload import read_jsonl, test_data
 
 from stepeval_local import read_cases, read_results
-from stepeval_local.files import MIB
+from stepeval_local._util.units import MIB
 from stepeval_local.protocol.case import RunPosition
 from stepeval_local.protocol.prompt import numbered
-from stepeval_local.result import Failure, Result
+from stepeval_local.protocol.verdict import Failure
+from stepeval_local.records.result import Result
 
 TINY = Path(__file__).parents[1] / "tests" / "data" / "tiny-qwen3"
 

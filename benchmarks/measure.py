@@ -11,8 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from stepeval_local._util.units import GIB
 from stepeval_local.engine.machine import default_threads
-from stepeval_local.files import GIB
 from stepeval_local.native.devices import devices
 from stepeval_local.native.library import BINDINGS
 from stepeval_local.scoring.tables import markdown_table

@@ -67,7 +67,7 @@ def _values(spec: TensorSpec, vocabulary: dict[str, int], seed: int) -> NDArray[
     """Random, but for two things that a trained judge also does, and that every side profits by.
 
     The model opens its answer by itself, and then writes only words. So the grammar has
-    nothing to veto, and every answer runs to the token limit.
+    nothing to override, and every answer runs to the token limit.
     """
     if len(spec.shape) == 1:
         return np.ones(spec.shape, np.float32)

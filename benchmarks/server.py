@@ -16,7 +16,7 @@ from typing import Any
 from urllib.request import ProxyHandler, Request, build_opener
 
 from measure import THREADS, Measurement, peak_bytes, print_ratios
-from sides import preamble_text, requests_for
+from sides import prefix_text, requests_for
 from workload import ANSWER_TOKENS, Workload
 
 from stepeval_local.native.model import Model
@@ -94,11 +94,11 @@ class Server:
         return Measurement(str(flags), sum(map(len, shares)), seconds, peak, tokens)
 
     def _fill_slots(self, slots: int) -> None:
-        preamble = {"prompt": preamble_text(self._workload), "max_tokens": 1, "id_slot": 0}
-        self._call("completion", preamble)
-        self._call("slots/0?action=save", {"filename": "preamble"})
+        prefix = {"prompt": prefix_text(self._workload), "max_tokens": 1, "id_slot": 0}
+        self._call("completion", prefix)
+        self._call("slots/0?action=save", {"filename": "prefix"})
         for slot in range(1, slots):
-            self._call(f"slots/{slot}?action=restore", {"filename": "preamble"})
+            self._call(f"slots/{slot}?action=restore", {"filename": "prefix"})
 
     @contextmanager
     def _started(self, flags: Flags) -> Iterator[subprocess.Popen[str]]:

@@ -1,6 +1,6 @@
 """Us and each peer, through the interface that its users call.
 
-Peers are timed once they have loaded the model and computed the prompt's preamble, so that their
+Peers are timed once they have loaded the model and computed the prompt's prefix, so that their
 start-up decides nothing. We are timed from the start of the process.
 """
 
@@ -42,7 +42,7 @@ def bindings(workload: Workload, cases: Path, from_start: bool = False) -> Measu
     job = {
         "model": str(workload.model.path),
         "threads": THREADS,
-        "preamble": "" if from_start else preamble_text(workload),
+        "prefix": "" if from_start else prefix_text(workload),
         "requests": requests_for(workload, cases),
     }
     done = run(sys.executable, PEERS / "bindings.py", stdin=json.dumps(job))
@@ -81,6 +81,6 @@ def requests_for(workload: Workload, cases: Path) -> list[dict[str, Any]]:
     ]
 
 
-def preamble_text(workload: Workload) -> str:
+def prefix_text(workload: Workload) -> str:
     prompt = Prompt(workload.prompt.read_text(encoding="utf-8"))
     return workload.model.chat.render(prompt.fill(Case("\0", [], []))).partition(" \0")[0]

@@ -14,7 +14,7 @@ EXISTING = click.Path(exists=True, path_type=Path)
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--layers", default=4, help="Of the random model. Qwen3-8B has 36.")
 @click.option("--real", metavar="MODEL", help="Use this model's own answers instead.")
-@click.option("--preamble", default=2600, help="Tokens that every prompt shares.")
+@click.option("--prefix", default=2600, help="Tokens that every prompt shares.")
 @click.option("--cases", "count", default=96)
 @click.option(
     "--few", default=8, help="Cases for Llama, and half those for a default server. 0 skips."
@@ -25,20 +25,20 @@ EXISTING = click.Path(exists=True, path_type=Path)
 def main(
     layers: int,
     real: str | None,
-    preamble: int,
+    prefix: int,
     count: int,
     few: int,
     server: Path | None,
     server_flags: tuple[int, str] | None,
     reference_python: Path | None,
 ) -> None:
-    workload = real_workload(real, preamble) if real else random_workload(layers, preamble)
+    workload = real_workload(real, prefix) if real else random_workload(layers, prefix)
     cases, one_case = write_cases(count), write_cases(1)
     print(f"{workload.model.name}: {workload.cells:,} cells, --memory {workload.memory_gib:.2f}")
     peer = Server(server, workload, cases) if server else None
     best = Flags(*server_flags) if server_flags else peer.search() if peer else None
 
-    # This saves the preamble, as a first run does. A lone case would save another kind of state.
+    # This saves the prefix, as a first run does. A lone case would save another kind of state.
     sides.ours(workload, write_cases(2), "--max-tokens", 1)
     results = [sides.ours(workload, cases)]
     if peer and best:

@@ -11,10 +11,10 @@ from measure import THREADS, print_table
 from workload import ANSWER_TOKENS, Workload, random_workload, real_workload, write_cases
 
 from stepeval_local import Judge, read_cases
-from stepeval_local.engine.greedy import GreedyWriter
+from stepeval_local.engine.sampler import Sampler
 from stepeval_local.engine.scheduler import Scheduler
-from stepeval_local.native.attention import PromptAttention, StepAttention
-from stepeval_local.native.context import Context, Row
+from stepeval_local.native.attention import CascadeAttention, PrefillAttention
+from stepeval_local.native.context import BatchToken, Context
 from stepeval_local.native.grammar import Grammar
 from stepeval_local.native.model import Model
 
@@ -36,7 +36,7 @@ def timed(owner: type, method: str, name: str | Callable[..., str]) -> None:
     setattr(owner, method, wrapper)
 
 
-def batch_kind(batch: list[Row]) -> str:
+def batch_kind(batch: list[BatchToken]) -> str:
     kind = "decoding" if all(row.wants_logits for row in batch) else "prompts"
     rows[kind] += len(batch)
     rows[f"{kind} batches"] += 1
@@ -52,7 +52,9 @@ def best_seconds_a_row(workload: Workload, wants_logits: bool) -> float:
             timings = []
             for _ in range(5):
                 start = time.perf_counter()
-                context.run([Row(0, position, 1000, wants_logits) for position in range(size)])
+                context.run(
+                    [BatchToken(0, position, 1000, wants_logits) for position in range(size)]
+                )
                 timings.append(time.perf_counter() - start)
                 context.release(0)
     return min(timings) / size
@@ -60,10 +62,10 @@ def best_seconds_a_row(workload: Workload, wants_logits: bool) -> float:
 
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--real", metavar="MODEL", help="Use this model's own answers.")
-@click.option("--preamble", default=2600)
+@click.option("--prefix", default=2600)
 @click.option("--cases", "count", default=96)
-def main(real: str | None, preamble: int, count: int) -> None:
-    workload = real_workload(real, preamble) if real else random_workload(4, preamble)
+def main(real: str | None, prefix: int, count: int) -> None:
+    workload = real_workload(real, prefix) if real else random_workload(4, prefix)
     best = {
         "prompts": best_seconds_a_row(workload, False),
         "decoding": best_seconds_a_row(workload, True),
@@ -72,9 +74,9 @@ def main(real: str | None, preamble: int, count: int) -> None:
     options: Any = {"prompt": workload.prompt, "memory": workload.memory_gib, "device": "cpu"}
     with Judge(workload.model.path, max_tokens=ANSWER_TOKENS, **options) as judge:
         timed(Context, "run", batch_kind)
-        timed(PromptAttention, "__call__", "  of prompts, attention")
-        timed(StepAttention, "__call__", "  of decoding, attention")
-        timed(GreedyWriter, "write", "choosing tokens")
+        timed(PrefillAttention, "__call__", "  of prompts, attention")
+        timed(CascadeAttention, "__call__", "  of decoding, attention")
+        timed(Sampler, "sample", "choosing tokens")
         for method in ("__init__", "accept", "allowed"):
             timed(Grammar, method, "  the grammar")
         timed(Scheduler, "next_batch", "scheduling")

@@ -10,13 +10,14 @@ from typing import Any
 import platformdirs
 from random_model import FULL_LAYERS, write_checkpoint
 
-from stepeval_local.engine.memory import ModelShape, plan_memory
-from stepeval_local.files import GIB, MIB
+from stepeval_local import convert
+from stepeval_local._util.units import GIB, MIB
+from stepeval_local.engine.memory import plan_memory
+from stepeval_local.model_format.model_file import ModelFile
+from stepeval_local.model_format.shape import SizedShape
 from stepeval_local.models.locate import locate
-from stepeval_local.models.model_file import ModelFile
-from stepeval_local.models.source import Source
 from stepeval_local.native.model import Model
-from stepeval_local.protocol.prompt import load_prompt, numbered
+from stepeval_local.protocol.prompt import numbered
 
 WORK = Path(
     os.environ.get("STEPEVAL_BENCHMARK_DIR") or platformdirs.user_cache_path("stepeval-bench")
@@ -42,15 +43,13 @@ def test_data() -> Path:
     return Path(os.environ["STEPEVAL_TEST_DATA"])
 
 
-def random_workload(
-    layers: int, preamble_tokens: int, laptop_bytes: int = LAPTOP_BYTES
-) -> Workload:
+def random_workload(layers: int, prefix_tokens: int, laptop_bytes: int = LAPTOP_BYTES) -> Workload:
     checkpoint = WORK / f"random-qwen3-{layers}"
     if not (checkpoint / "config.json").exists():
         write_checkpoint(checkpoint, layers, test_data() / "qwen3-tokenizer")
     gguf = WORK / f"{checkpoint.name}-Q4_K_M.gguf"
     if not gguf.exists():
-        Source(str(checkpoint)).convert_to(WORK, ["q4_k_m"], load_prompt("generic"))
+        convert(checkpoint, WORK, quant=["q4_k_m"], prompt="generic")
     model = locate(gguf)
     shape = model.shape
     # Q4_K_M gives half of a model's layers more bits, so the mean layer is what scales.
@@ -58,29 +57,29 @@ def random_workload(
     full_weights = tables + (shape.weight_bytes - tables) * FULL_LAYERS // layers
     full = replace(shape, layers=FULL_LAYERS, weight_bytes=full_weights)
     cells = plan_memory(full, laptop_bytes, _PROCESS_BYTES, "cpu").max_cells
-    prompt = write_prompt(model, preamble_tokens)
+    prompt = write_prompt(model, prefix_tokens)
     return Workload(model, checkpoint, prompt, cells, _memory_for(shape, cells) / GIB)
 
 
-def real_workload(name: str, preamble_tokens: int) -> Workload:
+def real_workload(name: str, prefix_tokens: int) -> Workload:
     cells = 16_128  # What the random model gets.
     model = locate(name, prompt="generic")
-    prompt = write_prompt(model, preamble_tokens)
+    prompt = write_prompt(model, prefix_tokens)
     return Workload(model, None, prompt, cells, _memory_for(model.shape, cells) / GIB)
 
 
-def write_prompt(model: ModelFile, preamble_tokens: int) -> Path:
-    """The generic prompt, with worked examples added until its preamble is about this long."""
+def write_prompt(model: ModelFile, prefix_tokens: int) -> Path:
+    """The generic prompt, with worked examples added until its prefix is about this long."""
     head, goal, tail = model.required_prompt.text.partition("Goal: {goal}")
     examples = read_jsonl(EXAMPLES)
     vocabulary = Model(model.path)
     number = 0
-    while len(vocabulary.tokenize(head)) < preamble_tokens - 60:
+    while len(vocabulary.tokenize(head)) < prefix_tokens - 60:
         head += _worked_example(number + 1, examples[number % len(examples)])
         number += 1
     vocabulary.close()
     WORK.mkdir(parents=True, exist_ok=True)
-    path = WORK / f"prompt-{model.path.stem}-{preamble_tokens}.md"
+    path = WORK / f"prompt-{model.path.stem}-{prefix_tokens}.md"
     path.write_text(head + goal + tail, encoding="utf-8")
     return path
 
@@ -117,7 +116,7 @@ def _worked_example(number: int, case: dict[str, Any]) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
-def _memory_for(shape: ModelShape, cells: int) -> int:
+def _memory_for(shape: SizedShape, cells: int) -> int:
     budget = shape.weight_bytes + GIB
     budget += cells * shape.layers * shape.cell_bytes_per_layer
     while plan_memory(shape, budget - MIB, _PROCESS_BYTES, "cpu").max_cells >= cells:

@@ -9,28 +9,40 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.2.0"
 
 if TYPE_CHECKING:
+    from stepeval_local._util.errors import InputError as InputError
+    from stepeval_local._util.errors import StepEvalError as StepEvalError
     from stepeval_local.datasets.dataset import read_cases as read_cases
-    from stepeval_local.errors import InputError as InputError
-    from stepeval_local.errors import StepEvalError as StepEvalError
-    from stepeval_local.judge import Judge as Judge
+    from stepeval_local.datasets.steps.values import parse_steps as parse_steps
+    from stepeval_local.judge.judge import Judge as Judge
+    from stepeval_local.models.source import convert as convert
     from stepeval_local.protocol.case import BadCase as BadCase
     from stepeval_local.protocol.case import Case as Case
-    from stepeval_local.result import Result as Result
-    from stepeval_local.runs.records import read_results as read_results
-    from stepeval_local.scoring.summary import Summary as Summary
-    from stepeval_local.scoring.summary import summarize as summarize
+    from stepeval_local.records.reading import read_results as read_results
+    from stepeval_local.records.result import Result as Result
+    from stepeval_local.records.runs import Study as Study
+    from stepeval_local.records.summary import Summary as Summary
+    from stepeval_local.records.summary import summarize as summarize
+    from stepeval_local.runs.judging import judge_dataset as judge_dataset
+    from stepeval_local.scoring.comparison import compare as compare
+    from stepeval_local.scoring.reporting import report as report
 
 _MODULES = {
     "BadCase": "protocol.case",
     "Case": "protocol.case",
-    "InputError": "errors",
-    "Judge": "judge",
-    "Result": "result",
-    "StepEvalError": "errors",
-    "Summary": "scoring.summary",
+    "InputError": "_util.errors",
+    "Judge": "judge.judge",
+    "Result": "records.result",
+    "StepEvalError": "_util.errors",
+    "Study": "records.runs",
+    "Summary": "records.summary",
+    "compare": "scoring.comparison",
+    "convert": "models.source",
+    "judge_dataset": "runs.judging",
+    "parse_steps": "datasets.steps.values",
     "read_cases": "datasets.dataset",
-    "read_results": "runs.records",
-    "summarize": "scoring.summary",
+    "read_results": "records.reading",
+    "report": "scoring.reporting",
+    "summarize": "records.summary",
 }
 
 if not TYPE_CHECKING:

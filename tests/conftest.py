@@ -1,12 +1,12 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 from support import TINY
 
-from stepeval_local import Judge
-from stepeval_local.models.source import Source
+from stepeval_local import Judge, convert
 
 settings.register_profile(
     "seeded",
@@ -30,7 +30,7 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def ggufs(tmp_path_factory):
     quants = ["q4_k_m", "q8_0", "bf16"]
-    paths = Source(str(TINY)).convert_to(tmp_path_factory.mktemp("ggufs"), quants, None)
+    paths = convert(TINY, tmp_path_factory.mktemp("ggufs"), quant=quants)
     return dict(zip(quants, paths, strict=True))
 
 
@@ -52,3 +52,21 @@ def shared():
     if not os.environ.get("STEPEVAL_TEST_DATA"):
         pytest.skip("STEPEVAL_TEST_DATA does not name the folder of public test data")
     return Path(os.environ["STEPEVAL_TEST_DATA"])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return failed_if_skipped_unexpectedly((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return failed_if_skipped_unexpectedly((yield))
+
+
+def failed_if_skipped_unexpectedly(report):
+    """CI sets the variable to a pattern of the reasons for which a test may be skipped there."""
+    expected = os.environ.get("STEPEVAL_EXPECTED_SKIPS")
+    if expected and report.skipped and not re.search(expected, report.longrepr[2]):
+        report.outcome, report.longrepr = "failed", f"Not expected here. {report.longrepr[2]}"
+    return report

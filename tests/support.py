@@ -1,4 +1,4 @@
-"""What many tests need: the command, the tiny model's lessons, and made-up records."""
+"""What many tests need: the command, the tiny model's examples, and made-up records."""
 
 import json
 import subprocess
@@ -8,7 +8,8 @@ from pathlib import Path
 
 from stepeval_local import Case
 from stepeval_local.protocol.case import RunPosition
-from stepeval_local.result import CaseError, Failure, JudgeInfo, Result
+from stepeval_local.protocol.verdict import Failure
+from stepeval_local.records.result import CaseError, JudgeInfo, Result
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
@@ -27,27 +28,27 @@ def write_jsonl(path, rows):
     return Path(path)
 
 
-ALL_LESSONS = {lesson["id"]: lesson for lesson in read_jsonl(DATA / "tiny-answers.jsonl")}
-LESSONS = [lesson for lesson in ALL_LESSONS.values() if lesson["ruly"]]
-ROWS = [{field: lesson[field] for field in CASE_FIELDS} for lesson in LESSONS]
+KNOWN_BY_ID = {example["id"]: example for example in read_jsonl(DATA / "tiny-answers.jsonl")}
+KNOWN = [example for example in KNOWN_BY_ID.values() if example["well_formed"]]
+ROWS = [{field: example[field] for field in CASE_FIELDS} for example in KNOWN]
 CASES = [Case(**row) for row in ROWS]
 
 
 def case_named(name):
-    return Case(**{field: ALL_LESSONS[name][field] for field in CASE_FIELDS})
+    return Case(**{field: KNOWN_BY_ID[name][field] for field in CASE_FIELDS})
 
 
-def assert_as_taught(records, lessons=LESSONS):
+def assert_known_answers(records, examples=KNOWN):
     """The answers are those of transformers, and the grammar changed nothing."""
     records = [record if isinstance(record, dict) else record.to_dict() for record in records]
-    assert len(records) == len(lessons)
-    for record, lesson in zip(records, lessons, strict=True):
-        answer = json.loads(lesson["answer"].strip("`json\n"))
+    assert len(records) == len(examples)
+    for record, example in zip(records, examples, strict=True):
+        answer = json.loads(example["answer"].strip("`json\n"))
         assert record["error"] is None
         assert {field: record[field] for field in answer} == answer
         assert record["verdict"] == ("has_failure" if answer["critical_failures"] else "no_failure")
         assert record["usage"]["grammar_overrides"] == 0
-        assert record["usage"]["prompt_tokens"] == len(lesson["prompt_ids"])
+        assert record["usage"]["prompt_tokens"] == len(example["prompt_ids"])
 
 
 def run(*arguments, status=0, command=COMMAND, **options):

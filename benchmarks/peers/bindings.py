@@ -10,8 +10,8 @@ from llama_cpp import Llama, LlamaGrammar  # type: ignore[attr-defined,unused-ig
 job = json.load(sys.stdin)
 threads = job["threads"]
 model = Llama(job["model"], n_ctx=4608, n_threads=threads, n_threads_batch=threads, verbose=False)
-if job["preamble"]:
-    model.create_completion(job["preamble"], max_tokens=1)
+if job["prefix"]:
+    model.create_completion(job["prefix"], max_tokens=1)
 
 start, tokens = time.perf_counter(), 0
 for request in job["requests"]:

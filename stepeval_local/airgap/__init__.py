@@ -1,1 +1,1 @@
-"""Bundles for machines with no network, and the checks that a machine can judge."""
+"""Bundles, which install on a machine with no network and no compiler."""

@@ -8,19 +8,20 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from stepeval_local import __version__
+from stepeval_local._util.errors import InputError, StepEvalError
+from stepeval_local._util.files import replacing, require_space, sole_writer
+from stepeval_local._util.terminal import log
+from stepeval_local._util.units import MIB
 from stepeval_local.airgap import install, wheels
 from stepeval_local.airgap.notices import licence_files
 from stepeval_local.airgap.own_wheel import PROJECT, write_own_wheel
 from stepeval_local.airgap.portable import add_portable_build, check_build, oldest_glibc
-from stepeval_local.airgap.selftest import make_self_test, self_test_path
 from stepeval_local.airgap.target import Target
-from stepeval_local.errors import InputError, StepEvalError
-from stepeval_local.files import MIB, replacing, require_space, sole_writer
-from stepeval_local.judge import Judge
+from stepeval_local.doctor.selftest import make_self_test, self_test_path
+from stepeval_local.judge.judge import Judge
+from stepeval_local.model_format.model_file import ModelFile
 from stepeval_local.models import cache
 from stepeval_local.models.locate import locate
-from stepeval_local.models.model_file import ModelFile
-from stepeval_local.terminal import log
 
 # pip travels too, because Debian's Python cannot put one in a new environment.
 _PIP = Requirement("pip>=24")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from stepeval_local.airgap.wheels import Wheel
-from stepeval_local.models.model_file import ModelFile
+from stepeval_local.model_format.model_file import ModelFile
 
 _LICENCE_FILE = r"(?i)[^/]+\.dist-info/(licenses/.*[^/]|(licen[cs]e|copying|notice)[^/]*)"
 

@@ -7,7 +7,7 @@ from importlib import metadata, resources
 from pathlib import Path
 
 from stepeval_local import __version__
-from stepeval_local.files import replacing
+from stepeval_local._util.files import replacing
 
 PROJECT = "stepeval-local"
 _WHEEL = "Wheel-Version: 1.0\nGenerator: stepeval-local\nRoot-Is-Purelib: true\nTag: py3-none-any\n"

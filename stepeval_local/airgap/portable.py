@@ -8,12 +8,12 @@ from tempfile import TemporaryDirectory
 
 from packaging.requirements import Requirement
 
+from stepeval_local._util.errors import StepEvalError
+from stepeval_local._util.files import replacing
+from stepeval_local._util.terminal import log
 from stepeval_local.airgap.target import Target
 from stepeval_local.airgap.wheels import Wheel, pip
-from stepeval_local.errors import StepEvalError
-from stepeval_local.files import replacing
 from stepeval_local.models import cache
-from stepeval_local.terminal import log
 
 _FLAGS = (
     "-DGGML_NATIVE=OFF -DGGML_BACKEND_DL=ON -DGGML_CPU_ALL_VARIANTS=ON "

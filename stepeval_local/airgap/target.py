@@ -10,7 +10,7 @@ from typing import Self
 from packaging import tags
 from packaging.markers import default_environment
 
-from stepeval_local.errors import InputError
+from stepeval_local._util.errors import InputError
 
 OLDEST_PYTHON = (3, 11)
 

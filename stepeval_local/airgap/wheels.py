@@ -14,8 +14,8 @@ from tempfile import TemporaryDirectory
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
+from stepeval_local._util.errors import StepEvalError
 from stepeval_local.airgap.target import Target
-from stepeval_local.errors import StepEvalError
 
 BINDINGS = "llama-cpp-python"
 

@@ -12,6 +12,8 @@ from typing import NoReturn
 import click
 
 from stepeval_local import __version__
+from stepeval_local._util.errors import StepEvalError
+from stepeval_local._util.terminal import log, printable
 from stepeval_local.cli.bundle import bundle
 from stepeval_local.cli.compare import compare
 from stepeval_local.cli.convert import convert
@@ -19,8 +21,6 @@ from stepeval_local.cli.doctor import doctor
 from stepeval_local.cli.judge import judge
 from stepeval_local.cli.report import report
 from stepeval_local.cli.status import Status
-from stepeval_local.errors import StepEvalError
-from stepeval_local.terminal import log, printable
 
 _SECONDS_TO_TIDY_UP = 1.2
 

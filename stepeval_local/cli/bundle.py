@@ -2,13 +2,13 @@ from pathlib import Path
 
 import click
 
-from stepeval_local import defaults
-from stepeval_local.cli.options import model_option
+from stepeval_local._util import defaults
+from stepeval_local.cli.options import judge_options
 
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
-@model_option()
+@judge_options("model")
 @click.option(
     "--device",
     type=click.Choice(defaults.DEVICES),

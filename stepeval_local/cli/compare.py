@@ -1,12 +1,15 @@
 import json
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
 
+import stepeval_local
+from stepeval_local._util.terminal import one_line, printable
+from stepeval_local._util.units import counted
 from stepeval_local.cli.options import json_option
 from stepeval_local.cli.status import Status, status_of
-from stepeval_local.terminal import counted, one_line, printable
 
 if TYPE_CHECKING:
     from stepeval_local.scoring.comparison import Comparison, Unpaired
@@ -23,12 +26,7 @@ def compare(a: str, b: str, as_json: bool) -> Status:
 
     Records are paired by goal and reference. Differences are B minus A.
     """
-    from dataclasses import asdict
-
-    from stepeval_local.runs.records import read_one_run
-    from stepeval_local.scoring.comparison import compare_runs
-
-    found = compare_runs(read_one_run(a), read_one_run(b))
+    found = stepeval_local.compare(a, b)
     print(json.dumps(asdict(found)) if as_json else printable("\n".join(_describe(found, a, b))))
     return status_of([found.a, found.b])
 

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from stepeval_local import defaults
-from stepeval_local.cli.options import QUANT
+import stepeval_local
+from stepeval_local._util import defaults
 
 
 @click.command()
@@ -11,9 +11,9 @@ from stepeval_local.cli.options import QUANT
 @click.option(
     "--quant",
     "quants",
-    type=QUANT,
+    type=click.Choice(defaults.QUANTS, case_sensitive=False),
     multiple=True,
-    default=["q4_k_m", "q8_0"],
+    default=defaults.CONVERTED_QUANTS,
     show_default=True,
     help="A quantization to write. Repeat it for several.",
 )
@@ -33,13 +33,5 @@ def convert(source: str, quants: tuple[str, ...], output: Path | None, prompt: s
     SOURCE is a hub repository (NAME or NAME@REVISION) or a checkpoint folder. The default is
     rahmanidashti/StepEval.
     """
-    from stepeval_local.models.source import Source
-    from stepeval_local.protocol.prompt import load_prompt
-
-    checkpoint, chosen = Source(source), load_prompt(prompt)
-    if output:
-        paths = checkpoint.convert_to(output, quants, chosen)
-    else:
-        paths = checkpoint.convert_to_cache(quants, chosen)
-    for path in paths:
+    for path in stepeval_local.convert(source, output, quant=quants, prompt=prompt):
         print(path)

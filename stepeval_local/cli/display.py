@@ -4,12 +4,13 @@ import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import click
 
-from stepeval_local.result import Result
-from stepeval_local.terminal import one_line, printable
+from stepeval_local._util.terminal import one_line, printable
+from stepeval_local.records.result import Result
+from stepeval_local.records.runs import Run
 
 _VERDICTS = {"no_failure": ("no failure", "green"), "has_failure": ("has failure", "red")}
 
@@ -28,6 +29,15 @@ def verdict_line(result: Result) -> str:
     return f"{_verdict(result, 12)} {one_line(line, 400 if result.error else _width() - 13)}"
 
 
+def conclusion(run: Run) -> Iterator[str]:
+    position = run.results[0].run if run.results else None
+    yield verdict_in_full(run.results[0]) if position and position.rows == 1 else f"\n{run.summary}"
+    if position and position.shard:
+        yield f"This is shard {position.shard} only. Give all shards to `report`."
+    if run.summary.judge:
+        yield printable(f"Judged by {run.summary.judge}.")
+
+
 def verdict_in_full(result: Result) -> str:
     parts = [_verdict(result)]
     if result.error:
@@ -42,6 +52,7 @@ def verdict_in_full(result: Result) -> str:
             *_cited("candidate", result.candidate_steps or [], failure.L2_steps),
         ]
         parts.append("\n".join([paragraph(failure.failure, f"Failure {number}: "), *cited]))
+    parts += [paragraph(f"Left out: {one_line(each, 200)}.") for each in result.left_out]
     return "\n\n".join(parts) + "\n"
 
 

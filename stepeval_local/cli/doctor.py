@@ -2,12 +2,12 @@ import json
 
 import click
 
-from stepeval_local.cli.options import json_option, model_option
+from stepeval_local.cli.options import json_option, judge_options
 from stepeval_local.cli.status import Status
 
 
 @click.command()
-@model_option()
+@judge_options("model")
 @json_option()
 def doctor(model: str | None, as_json: bool) -> Status:
     """Check that this machine can judge.
@@ -17,8 +17,8 @@ def doctor(model: str | None, as_json: bool) -> Status:
     """
     from dataclasses import asdict
 
-    from stepeval_local.airgap.doctor import run_checks
-    from stepeval_local.terminal import printable
+    from stepeval_local._util.terminal import printable
+    from stepeval_local.doctor.checkup import run_checks
 
     checks = []
     for check in run_checks(model):

@@ -1,57 +1,18 @@
 """`judge --dry-run`: how the input was understood."""
 
-import json
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import asdict
-from operator import itemgetter
-from typing import Any
+from collections.abc import Iterator
 
+from stepeval_local._util.terminal import one_line
+from stepeval_local._util.units import counted
 from stepeval_local.cli.display import paragraph
-from stepeval_local.cli.status import Status
-from stepeval_local.datasets.dataset import Dataset
-from stepeval_local.protocol.case import BadCase, Case, case_key, size_problem
-from stepeval_local.terminal import counted, one_line, printable
+from stepeval_local.runs.dry_run import DryRun
 
-Placed = tuple[str, Case]
 _MOST_LISTED = 20
 
 
-def show_dry_run(dataset: Dataset, rows: Collection[int], as_json: bool) -> Status:
-    good: list[Placed] = []
-    bad = []
-    for entry in (dataset.entries[index] for index in rows):
-        case = entry.case
-        if problem := case.problem if isinstance(case, BadCase) else size_problem(case):
-            bad.append({"place": entry.place, "problem": problem})
-        elif isinstance(case, Case):
-            good.append((entry.place, case))
-    found = {
-        "rows": len(rows),
-        "distinct_cases": len({case_key(case) for _, case in good}),
-        "fields": {role: path for role, path in asdict(dataset.fields).items() if path},
-        "first_case": asdict(good[0][1]) if good else None,
-        "steps": {side: _extremes(good, side) for side in ("reference", "candidate") if good},
-        "left_out": [
-            {"place": place, "id": case.id, "left_out": [*map(asdict, case.left_out)]}
-            for place, case in good
-            if case.left_out
-        ],
-        "bad_rows": bad,
-    }
-    if as_json:
-        print(json.dumps(found, default=str))
-    else:
-        print(printable("\n".join([*dataset.notes(), *_describe(found, good)])))
-    return Status.INCOMPLETE if bad else Status.DONE
-
-
-def _extremes(cases: Sequence[Placed], side: str) -> dict[str, dict[str, Any]]:
-    counts = [(len(getattr(case, f"{side}_steps")), place) for place, case in cases]
-    ends = {"fewest": min(counts, key=itemgetter(0)), "most": max(counts, key=itemgetter(0))}
-    return {name: {"steps": steps, "place": place} for name, (steps, place) in ends.items()}
-
-
-def _describe(found: dict[str, Any], good: Sequence[Placed]) -> Iterator[str]:
+def describe(dry_run: DryRun) -> Iterator[str]:
+    found, good = dry_run.to_dict(), dry_run.cases
+    yield from dry_run.notes
     distinct = counted(found["distinct_cases"], "distinct case")
     yield f"A run would cover {counted(found['rows'], 'row')} and judge {distinct}."
     for place, case in good[:1]:

@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Any, TypeVar
 
 import click
 
-from stepeval_local import defaults
+from stepeval_local.judge.options import JudgeOptions
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-QUANT = click.Choice(defaults.QUANTS, case_sensitive=False)
 
 
 class Number(click.FloatRange):
@@ -42,14 +41,22 @@ def option(*names: str, group: str = "Options", **settings: Any) -> Callable[[Fu
     return click.option(*names, cls=GroupedOption, group=group, **settings)
 
 
-def model_option(group: str = "Options") -> Callable[[Function], Function]:
-    return option(
-        "--model",
-        group=group,
-        metavar="MODEL",
-        help="A hub repository, a checkpoint folder, a GGUF file or a folder of them. "
-        f"[default: ${defaults.MODEL_VARIABLE}, or {defaults.MODEL}]",
-    )
+def judge_options(*names: str) -> Callable[[Function], Function]:
+    """Those of `JudgeOptions`: all, in their groups, or the named ones."""
+
+    def decorate(command: Function) -> Function:
+        for each in reversed(fields(JudgeOptions)):
+            if each.name in names or not names:
+                about = dict(each.metadata) | ({"group": "Options"} if names else {})
+                choices, most = about.pop("choices", None), about.pop("most", "")
+                about["type"] = (
+                    click.Choice(choices, case_sensitive=False) if choices else type(most)
+                )
+                about |= {"default": each.default, "show_default": True}
+                command = option(f"--{each.name.replace('_', '-')}", **about)(command)
+        return command
+
+    return decorate
 
 
 def fail_under_option(group: str = "Options") -> Callable[[Function], Function]:

@@ -1,8 +1,11 @@
 import json
 from pathlib import Path
+from typing import Any
 
 import click
 
+import stepeval_local
+from stepeval_local._util.terminal import log
 from stepeval_local.cli.options import fail_under_option, json_option
 from stepeval_local.cli.status import Status, status_of
 
@@ -30,27 +33,15 @@ from stepeval_local.cli.status import Status, status_of
 @fail_under_option()
 @json_option()
 def report(
-    results: tuple[str, ...],
-    by: tuple[str, ...],
-    label: str | None,
-    style: str,
-    html: Path | None,
-    fail_under: float | None,
-    as_json: bool,
+    results: tuple[str, ...], style: str, fail_under: float | None, as_json: bool, **options: Any
 ) -> Status:
     """Give the valid-plan rate (VPR) of one or more runs.
 
     RESULTS are files that `judge -o` wrote. The shards of a run are merged.
     """
-    from stepeval_local.runs.records import read_runs
     from stepeval_local.scoring import tables
-    from stepeval_local.scoring.page import write_page
-    from stepeval_local.scoring.report import build_report
-    from stepeval_local.terminal import log
 
-    built = build_report(read_runs(results), by, label)
-    if html:
-        write_page(built, html, results)
+    built = stepeval_local.report(*results, **options)
     if as_json:
         print(json.dumps(built.to_dict()))
     elif style == "csv":

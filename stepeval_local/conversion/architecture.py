@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from stepeval_local.errors import CheckpointError
+from stepeval_local._util.errors import CheckpointError
+from stepeval_local.model_format.shape import ModelShape
 
 _FAMILIES = {"Qwen3ForCausalLM": "qwen3", "LlamaForCausalLM": "llama"}
 # Settings that llama.cpp's graph for these families takes for granted.
@@ -29,16 +30,8 @@ class TensorSpec:
 
 
 @dataclass(frozen=True)
-class Architecture:
+class Architecture(ModelShape):
     family: str
-    layers: int
-    width: int
-    feed_forward: int
-    heads: int
-    kv_heads: int
-    head_size: int
-    vocabulary: int
-    context: int
     rope_theta: float
     norm_epsilon: float
     tied: bool

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from stepeval_local._util.errors import CheckpointError
 from stepeval_local.conversion.architecture import Architecture
 from stepeval_local.conversion.generation import repetition_penalty
 from stepeval_local.conversion.tokenizer import Tokenizer
 from stepeval_local.conversion.weights import Weight, find_weights
-from stepeval_local.errors import CheckpointError
 from stepeval_local.protocol.chat import ChatTemplate
 from stepeval_local.protocol.prompt import Prompt
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from stepeval_local.errors import CheckpointError
+from stepeval_local._util.errors import CheckpointError
 
 # transformers applies these even with do_sample=False. Each has the value that turns it off.
 _UNIMPLEMENTED = {

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from stepeval_local.conversion.checkpoint import Checkpoint
 from stepeval_local.conversion.quants import FILE_TYPES, tensor_size, tensor_type
-from stepeval_local.models import stamp
+from stepeval_local.model_format import stamp
 from stepeval_local.protocol.prompt import Prompt
 
 

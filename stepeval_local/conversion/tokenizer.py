@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from gguf import TokenType
 
-from stepeval_local.errors import CheckpointError
+from stepeval_local._util.errors import CheckpointError
 
 _QWEN_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"

@@ -9,8 +9,8 @@ import numpy as np
 from gguf.utility import LocalTensor, SafetensorsLocal
 from numpy.typing import NDArray
 
+from stepeval_local._util.errors import CheckpointError
 from stepeval_local.conversion.architecture import Architecture, TensorSpec
-from stepeval_local.errors import CheckpointError
 
 _STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 

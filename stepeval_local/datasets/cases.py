@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from stepeval_local import dotted
+from stepeval_local._util import dotted
 from stepeval_local.datasets.fields import Fields
 from stepeval_local.datasets.rows import Row
 from stepeval_local.datasets.steps.embedded import data_in
 from stepeval_local.datasets.steps.values import read_steps
 from stepeval_local.protocol.case import AnyCase, BadCase, Case, LeftOut, checked
-from stepeval_local.result import Result, is_nested
+from stepeval_local.records.annotations import is_nested
+from stepeval_local.records.result import Result
 
 
 @dataclass(frozen=True, slots=True)

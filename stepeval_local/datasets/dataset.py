@@ -1,25 +1,26 @@
 """A whole file as cases, joined to its references if they are kept apart."""
 
 import hashlib
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from os import PathLike
 from pathlib import Path
+from typing import BinaryIO
 
+from stepeval_local._util.errors import InputError
+from stepeval_local._util.files import Source
+from stepeval_local._util.terminal import one_line
+from stepeval_local._util.units import counted
 from stepeval_local.datasets.cases import Entry, RowReader, is_record, record_entry
 from stepeval_local.datasets.fields import FieldFinder, Fields
 from stepeval_local.datasets.formats import read_rows
 from stepeval_local.datasets.goal_check import GoalCheck
 from stepeval_local.datasets.rows import Row, Unreadable
 from stepeval_local.datasets.steps.values import FILE_ENDING
-from stepeval_local.errors import InputError
 from stepeval_local.protocol.case import AnyCase, Case, goal_key
-from stepeval_local.terminal import counted, one_line
-
-NamedBytes = tuple[str, bytes]
 
 
 @dataclass(frozen=True)
@@ -56,27 +57,29 @@ class Dataset:
 
 
 def read_cases(
-    path: str | PathLike[str],
+    path: Source,
     *,
     goal_field: str | None = None,
     reference_field: str | None = None,
     candidate_field: str | None = None,
     id_field: str | None = None,
-    references: str | PathLike[str] | None = None,
+    references: Source | None = None,
 ) -> list[AnyCase]:
     """A file's rows as `judge` reads them. A row that cannot be judged is a BadCase."""
     chosen = Fields(goal_field, reference_field, candidate_field, id_field)
-    second = (str(references), read_bytes(references)) if references else None
-    return load_dataset(read_bytes(path), str(path), chosen, second).cases
+    return load_dataset(path, chosen, references).cases
 
 
 def load_dataset(
-    content: bytes, name: str, chosen: Fields, references: NamedBytes | None = None
+    path: Source, chosen: Fields, references: Source | None = None, content: bytes | None = None
 ) -> Dataset:
+    """`content` is the file's, if the caller has already read it."""
+    name = "stdin" if path == "-" else str(path)
+    content = read_bytes(path) if content is None else content
     with reading(name):
-        rows = _rows(content, name, chosen)
+        rows = _rows(content, chosen)
         if references:
-            entries, fields = _joined(rows, chosen, *references)
+            entries, fields = _joined(rows, chosen, str(references))
         else:
             entries, fields = entries_of(rows, chosen)
         _refuse_misread(rows, entries, fields)
@@ -96,11 +99,16 @@ def entries_of(rows: list[Row], chosen: Fields) -> tuple[list[Entry], Fields]:
     return [RowReader(row, fields).entry() for row in rows], fields
 
 
-def read_bytes(path: str | PathLike[str]) -> bytes:
+def read_bytes(path: Source) -> bytes:
     try:
-        return Path(path).read_bytes()
+        return standard_input().read() if path == "-" else Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def standard_input() -> BinaryIO:
+    # Not sys.stdin, whose lock a waiting thread would still hold when the interpreter exits.
+    return open(sys.stdin.fileno(), "rb", closefd=False)
 
 
 @contextmanager
@@ -111,8 +119,8 @@ def reading(name: object) -> Iterator[None]:
         raise InputError(f"Cannot read {name}: {error}.") from error
 
 
-def _rows(content: bytes, name: str, chosen: Fields) -> list[Row]:
-    rows = read_rows(content, name, chosen.likeness)
+def _rows(content: bytes, chosen: Fields) -> list[Row]:
+    rows = read_rows(content, chosen.likeness)
     if not rows:
         raise Unreadable("it has no rows")
     if all(row.problem for row in rows):
@@ -124,12 +132,10 @@ def _finder(rows: list[Row], chosen: Fields) -> FieldFinder:
     return FieldFinder(dict.fromkeys(name for row in rows for name in row.fields), chosen)
 
 
-def _joined(
-    rows: list[Row], chosen: Fields, path: str, content: bytes
-) -> tuple[list[Entry], Fields]:
+def _joined(rows: list[Row], chosen: Fields, path: str) -> tuple[list[Entry], Fields]:
     finder = _finder(rows, Fields(candidate=chosen.candidate, id=chosen.id))
     fields = finder.for_generations()
-    references, reference_fields = _references_by_id(path, content, chosen)
+    references, reference_fields = _references_by_id(path, chosen)
     readers = [RowReader(row, fields) for row in rows]
     answered = {str(reader.id) for reader in readers if reader.id is not None}
     if not answered & references.keys():
@@ -157,12 +163,10 @@ def _joined(
     )
 
 
-def _references_by_id(
-    path: str, content: bytes, chosen: Fields
-) -> tuple[dict[str, RowReader], Fields]:
+def _references_by_id(path: str, chosen: Fields) -> tuple[dict[str, RowReader], Fields]:
     """Ids are compared as text, since a CSV file's 7 is a JSON file's "7" too."""
     with reading(path):
-        rows = _rows(content, path, chosen)
+        rows = _rows(read_bytes(path), chosen)
         # The two files may name their ids differently.
         chosen_id = chosen.id if any(RowReader(r, chosen).id is not None for r in rows) else None
         finder = _finder(rows, replace(chosen, candidate=None, id=chosen_id))

@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from stepeval_local import dotted
+from stepeval_local._util import dotted
+from stepeval_local._util.terminal import one_line
 from stepeval_local.datasets.rows import Unreadable
-from stepeval_local.terminal import one_line
 
 # For each role, names in order of trust. Two names of one rank in a file are ambiguous.
 _NAMES = {

@@ -1,27 +1,35 @@
 """From a file's bytes to its rows. The content decides the format, since names often mislead."""
 
 import re
+from contextlib import suppress
 
 from stepeval_local.datasets.json_rows import json_rows
 from stepeval_local.datasets.rows import Likeness, Row, Unreadable
 from stepeval_local.datasets.table_rows import delimited_rows, parquet_rows, spreadsheet_rows
 
-_JSON_START = re.compile(r"(\s*+(#|//).*+)*+\s*+[\[{]")
+# A table may begin with a title such as "[Draft] plans", or a column named "[id]".
+_JSON_START = re.compile(r"""(\s*+(#|//).*+)*+\s*+(\{\s*+(["'}]|$)|\[\s*+([\[\]{"]|$))""")
+_JSON_LINE = re.compile(r'(?m)^\s?\{"[^"]')
 _ZIP, _OLD_EXCEL, _PARQUET, _GZIP = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"\x1f\x8b"
 
 
-def read_rows(content: bytes, name: str, likeness: Likeness) -> list[Row]:
+def read_rows(content: bytes, likeness: Likeness) -> list[Row]:
     if content.startswith((_ZIP, _OLD_EXCEL)):
         return spreadsheet_rows(content, likeness)
     if content.startswith(_PARQUET):
         return parquet_rows(content)
     if content.startswith(_GZIP):
         raise Unreadable("it is compressed. Unpack it first")
-    text, name = _without_fence(decode(content)), name.lower()
-    looks_like_json = bool(_JSON_START.match(text)) and not name.endswith((".csv", ".tsv"))
-    if looks_like_json or name.endswith((".json", ".jsonl", ".ndjson")):
+    text = _without_fence(decode(content))
+    if _JSON_START.match(text):
         return json_rows(text, likeness)
-    return delimited_rows(text, likeness)
+    if not _JSON_LINE.search(text, 0, 100_000):
+        return delimited_rows(text, likeness)
+    # Either JSON Lines whose first line is bad, or a table with JSON in a cell.
+    with suppress(Unreadable):
+        if (rows := delimited_rows(text, likeness)) and likeness(rows[0].fields) > 1:
+            return rows
+    return json_rows(text, likeness)
 
 
 def _without_fence(text: str) -> str:

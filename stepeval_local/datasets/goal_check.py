@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from stepeval_local import dotted
+from stepeval_local._util import dotted
 from stepeval_local.datasets.rows import Row
 
 _PROBED_ROWS = 20

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from stepeval_local._util.terminal import one_line
 from stepeval_local.datasets.rows import Likeness, Row, Unreadable, rivals
-from stepeval_local.terminal import one_line
 
 MAX_DEPTH = 64
 _TOO_DEEP = f"The row is nested more than {MAX_DEPTH} levels deep."

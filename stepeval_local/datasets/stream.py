@@ -1,17 +1,29 @@
 """JSON Lines from a pipe, each case as soon as its line has come."""
 
 from collections.abc import Iterable, Iterator
+from io import BytesIO
+from itertools import chain
 
+from stepeval_local._util.terminal import log
 from stepeval_local.datasets.cases import Entry
-from stepeval_local.datasets.dataset import entries_of
+from stepeval_local.datasets.dataset import Dataset, entries_of, load_dataset, standard_input
 from stepeval_local.datasets.fields import Fields
 from stepeval_local.datasets.json_rows import holds_data, line_row, records_in
 from stepeval_local.datasets.rows import Unreadable
-from stepeval_local.protocol.case import BadCase
-from stepeval_local.terminal import log
+from stepeval_local.protocol.case import AnyCase, BadCase
 
 
-def begins_json_lines(first_line: bytes) -> bool:
+def open_standard_input(chosen: Fields) -> Dataset | Iterator[AnyCase]:
+    """JSON Lines as a stream, and any other format whole."""
+    stdin, opening = standard_input(), b""
+    while not opening.strip() and (line := stdin.readline()):
+        opening += line
+    if _begins_json_lines(opening.strip()):
+        return (entry.case for entry in _entries(chain(BytesIO(opening), stdin), chosen))
+    return load_dataset("-", chosen, content=opening + stdin.read())
+
+
+def _begins_json_lines(first_line: bytes) -> bool:
     """Whether a line is a row of its own, and not the start of a table or a longer document."""
     line = first_line.removeprefix(b"\xef\xbb\xbf").strip()
     if line.startswith(b'{"format": '):  # Records are read whole, to learn what their run lacks.
@@ -19,7 +31,7 @@ def begins_json_lines(first_line: bytes) -> bool:
     return line.startswith(b"{") and not line.endswith((b"{", b"[", b","))
 
 
-def stream_entries(lines: Iterable[bytes], chosen: Fields) -> Iterator[Entry]:
+def _entries(lines: Iterable[bytes], chosen: Fields) -> Iterator[Entry]:
     """Nothing can be known of the whole, so each line names its own fields or fails alone."""
     announced: set[Fields] = set()
     for number, line in enumerate(lines, 1):

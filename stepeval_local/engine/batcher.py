@@ -7,18 +7,19 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from stepeval_local.engine.greedy import GreedyWriter
 from stepeval_local.engine.memory import CELL_BLOCK, Plan
-from stepeval_local.engine.preamble import Preamble
-from stepeval_local.engine.request import Completion, Ending, Request
-from stepeval_local.engine.scheduler import TYPICAL_ANSWER, Scheduler, Sequence
-from stepeval_local.native.context import Context, Row, StopFlag
+from stepeval_local.engine.prefix_cache import PrefixCache
+from stepeval_local.engine.request import Completion, FinishReason, Request
+from stepeval_local.engine.sampler import Sampler
+from stepeval_local.engine.scheduler import TYPICAL_ANSWER, Scheduler
+from stepeval_local.engine.sequence import SequenceState
+from stepeval_local.native.context import BatchToken, Context, StopFlag
 from stepeval_local.native.model import Model
 
 # Outgrowing a pool means computing its cells again, which can double a lone case's time.
 _LONG_ANSWER = 1024
 
-Answer = Sequence[GreedyWriter]
+Answer = SequenceState[Sampler]
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Setup:
     threads: int
     context_length: int
     end_tokens: frozenset[int]
-    preamble: Preamble
+    prefix: PrefixCache
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class _Pool:
     cells: int
     sequences: int
     context: Context
-    scheduler: Scheduler[GreedyWriter]
+    scheduler: Scheduler[Sampler]
 
 
 class Batcher:
@@ -48,11 +49,11 @@ class Batcher:
         self._has_new_answers = False
 
     def add(self, request: Request) -> None:
-        if ending := self._lacks_room(len(request.prompt)):
-            request.deliver(Completion(ending))
+        if reason := self._lacks_room(len(request.prompt)):
+            request.deliver(Completion(reason))
             return
-        writer = GreedyWriter(request, self._setup.model, self._setup.end_tokens)
-        answer = Sequence(request.prompt, request.max_tokens, writer)
+        sampler = Sampler(request, self._setup.model, self._setup.end_tokens)
+        answer = SequenceState(request.prompt, request.max_tokens, sampler)
         self.answers.append(answer)
         self._has_new_answers = True
         if self._pool:
@@ -61,7 +62,7 @@ class Batcher:
     def step(self) -> None:
         """Run one batch. A failure ends the answers that were in it, and no others."""
         for answer in [each for each in self.answers if each.work.request.is_abandoned()]:
-            self._end(answer, Ending.FAILED)
+            self._end(answer, FinishReason.ERROR)
         if not self.answers:
             return
         at_risk = list(self.answers)
@@ -70,7 +71,7 @@ class Batcher:
             spans = pool.scheduler.next_batch()
             at_risk = [answer for answer, _ in spans]
             rows = [
-                Row(answer.slot, at, answer.tokens[at], at == len(answer.tokens) - 1)
+                BatchToken(answer.seq_id, at, answer.tokens[at], at == len(answer.tokens) - 1)
                 for answer, positions in spans
                 for at in positions
             ]
@@ -78,43 +79,43 @@ class Batcher:
         except (RuntimeError, MemoryError) as error:
             self._close_pool()  # Its cells may no longer be what the scheduler thinks.
             for answer in at_risk:
-                self._end(answer, Ending.FAILED, str(error))
+                self._end(answer, FinishReason.ERROR, str(error))
             return
         ready = [answer for answer in at_risk if not answer.pending]
         for answer, row in zip(ready, logits, strict=True):
-            self._write(answer, row)
+            self._sample(answer, row)
 
     def close(self) -> None:
         self._close_pool()
         for answer in self.answers:
-            answer.work.close(Ending.FAILED)
+            answer.work.close(FinishReason.ERROR)
         self.answers.clear()
 
-    def _write(self, answer: Answer, logits: NDArray[np.float32]) -> None:
+    def _sample(self, answer: Answer, logits: NDArray[np.float32]) -> None:
         try:
-            token = answer.work.write(logits)
+            token = answer.work.sample(logits)
         except ArithmeticError as error:
-            self._end(answer, Ending.FAILED, str(error))
+            self._end(answer, FinishReason.ERROR, str(error))
             return
-        if isinstance(token, Ending):
+        if isinstance(token, FinishReason):
             self._end(answer, token)
             return
         answer.tokens.append(token)
-        if ending := self._lacks_room(len(answer.tokens)):
-            self._end(answer, ending)
-        elif answer.written == answer.max_tokens:
-            self._end(answer, Ending.TOKEN_LIMIT)
+        if reason := self._lacks_room(len(answer.tokens)):
+            self._end(answer, reason)
+        elif answer.generated == answer.max_tokens:
+            self._end(answer, FinishReason.LENGTH)
 
-    def _lacks_room(self, tokens: int) -> Ending | None:
+    def _lacks_room(self, tokens: int) -> FinishReason | None:
         if tokens >= self._setup.context_length:
-            return Ending.CONTEXT_FULL
-        return Ending.OUT_OF_MEMORY if tokens > self._setup.plan.max_cells else None
+            return FinishReason.CONTEXT_FULL
+        return FinishReason.OUT_OF_MEMORY if tokens > self._setup.plan.max_cells else None
 
-    def _end(self, answer: Answer, ending: Ending, detail: str = "") -> None:
+    def _end(self, answer: Answer, reason: FinishReason, detail: str = "") -> None:
         self.answers.remove(answer)
         if self._pool:
             self._pool.scheduler.remove(answer)
-        answer.work.request.deliver(answer.work.close(ending, detail))
+        answer.work.request.deliver(answer.work.close(reason, detail))
 
     def _fitting_pool(self) -> _Pool:
         """A pool cannot grow in place, so a larger one starts over from the tokens written."""
@@ -152,13 +153,11 @@ class Batcher:
             flash=setup.plan.wants_flash(cells, sequences),
             stop=self._stop,
         )
-        scheduler: Scheduler[GreedyWriter] = Scheduler(
-            context, cells, sequences, rows, setup.plan.tile
-        )
+        scheduler: Scheduler[Sampler] = Scheduler(context, cells, sequences, rows, setup.plan.tile)
         self._pool = pool = _Pool(cells, sequences, context, scheduler)
-        if 0 < len(setup.preamble.tokens) <= cells:
-            setup.preamble.put_in(context)
-            pool.scheduler.park(setup.preamble.tokens)
+        if 0 < len(setup.prefix.tokens) <= cells:
+            setup.prefix.restore(context)
+            pool.scheduler.park(setup.prefix.tokens)
         pool.scheduler.waiting.extend(self.answers)
         return pool
 

@@ -1,6 +1,5 @@
 """What this machine offers: a device, threads and memory."""
 
-import math
 import os
 import platform
 import shutil
@@ -11,22 +10,28 @@ from pathlib import Path
 
 import psutil
 
-from stepeval_local.engine.memory import GpuTooSmall, ModelShape, Plan, plan_memory
-from stepeval_local.errors import StepEvalError
-from stepeval_local.files import GIB, MIB
+from stepeval_local._util.errors import StepEvalError
+from stepeval_local._util.terminal import log
+from stepeval_local._util.units import GIB, MIB
+from stepeval_local.engine.memory import GpuTooSmall, Plan, plan_memory
+from stepeval_local.model_format.shape import SizedShape
 from stepeval_local.native.devices import Device, back_ends, devices
 from stepeval_local.native.library import BINDINGS
-from stepeval_local.terminal import log
 
+PROCESS_BYTES = 192 * MIB  # Python and the libraries.
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
-def plan_for(shape: ModelShape, device: str, memory_gib: float | None) -> tuple[Plan, list[Device]]:
+def plan_for(
+    shape: SizedShape, device: str, memory_gib: float | None, held_bytes: int = 0
+) -> tuple[Plan, list[Device]]:
+    """A given budget is planned without a look at the process, so it gives the same batches."""
     gpus = choose_gpus(device)
-    budget = default_budget(shape) if memory_gib is None else int(memory_gib * GIB)
-    # Coarse, so that the same command gets the same pool, and so the same answers, each time.
-    resident = psutil.Process().memory_info().rss
-    process_bytes = max(3, math.ceil(resident / (64 * MIB))) * 64 * MIB
+    if memory_gib is None:
+        budget = default_budget(shape)
+        process_bytes = max(PROCESS_BYTES + held_bytes, psutil.Process().memory_info().rss)
+    else:
+        budget, process_bytes = int(memory_gib * GIB), PROCESS_BYTES + held_bytes
     if gpus:
         free = [gpu.free_bytes for gpu in gpus]
         try:
@@ -78,7 +83,7 @@ def _mention_idle_gpu() -> None:
         )
 
 
-def threads_for(shape: ModelShape) -> int:
+def threads_for(shape: SizedShape) -> int:
     """Threads meet after every operation, which costs more than a very small layer's work."""
     return max(1, min(default_threads(), shape.layer_bytes // (256 * 1024)))
 
@@ -92,7 +97,7 @@ def default_threads() -> int:
     return max(1, min(limits))
 
 
-def default_budget(shape: ModelShape) -> int:
+def default_budget(shape: SizedShape) -> int:
     """Three quarters of the machine at most, and no more than is free once the model fits."""
     memory = psutil.virtual_memory()
     room = max(memory.available, shape.weight_bytes + 3 * GIB // 2)

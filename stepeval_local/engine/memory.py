@@ -3,37 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stepeval_local.errors import StepEvalError
-from stepeval_local.files import GIB, MIB, size_text
+from stepeval_local._util.errors import StepEvalError
+from stepeval_local._util.units import GIB, MIB, size_text
+from stepeval_local.model_format.shape import SizedShape
 
 CELL_BLOCK = 256  # llama.cpp rounds its pool up to a multiple of this.
 _GPU_RESERVE = 768 * MIB  # For the driver and the libraries' workspaces, on each GPU.
 _MAX_CELLS_WITHOUT_FLASH = 8192
 _POOL_BEFORE_LAYERS = 8192  # Room for a batch is worth more than a last few layers.
-
-
-@dataclass(frozen=True)
-class ModelShape:
-    layers: int
-    width: int
-    feed_forward: int
-    heads: int
-    kv_heads: int
-    head_size: int
-    vocabulary: int
-    context: int
-    weight_bytes: int
-    layer_bytes: int  # The mean.
-
-    @property
-    def cell_bytes_per_layer(self) -> int:
-        """A key and a value in float16."""
-        return 2 * 2 * self.kv_heads * self.head_size
-
-
-QWEN3_8B_Q4_K_M = ModelShape(
-    36, 4096, 12288, 32, 8, 128, 151_936, 40_960, 5_021_827_072, 115_572_736
-)
 
 
 @dataclass(frozen=True)
@@ -57,7 +34,7 @@ class Plan:
 
 
 def plan_memory(
-    shape: ModelShape, budget: int, process_bytes: int, device: str, gpu_free: Sequence[int] = ()
+    shape: SizedShape, budget: int, process_bytes: int, device: str, gpu_free: Sequence[int] = ()
 ) -> Plan:
     """`budget` bounds the process, which holds `process_bytes` before the model is loaded."""
     # A CPU gains little past 64 sequences, and its matrix product works 256 rows at a time.
@@ -104,13 +81,13 @@ class GpuTooSmall(StepEvalError):
     pass
 
 
-def _work_bytes(shape: ModelShape, sequences: int, batch_rows: int) -> int:
+def _work_bytes(shape: SizedShape, sequences: int, batch_rows: int) -> int:
     """llama.cpp's activations, and its two copies of the logits."""
     activations = batch_rows * (3 * shape.feed_forward + 8 * shape.width)
     return 4 * (activations + 2 * (sequences + 1) * shape.vocabulary)
 
 
-def _regrouping_bytes(shape: ModelShape, batch_rows: int, cells: int) -> int:
+def _regrouping_bytes(shape: SizedShape, batch_rows: int, cells: int) -> int:
     """Our attention copies one layer of a sequence's cells, and repeats a prompt's mask."""
     masks = 2 * batch_rows * shape.heads // shape.kv_heads
     rows = 3 * 4 * batch_rows * shape.heads * shape.head_size  # Queries, and the result twice.

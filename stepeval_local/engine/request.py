@@ -6,13 +6,13 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 
-class Ending(Enum):
-    FINISHED = auto()
+class FinishReason(Enum):
+    STOP = auto()
     STOPPED_EARLY = auto()  # The model chose an end token where that may not be overridden.
-    TOKEN_LIMIT = auto()
+    LENGTH = auto()
     CONTEXT_FULL = auto()
     OUT_OF_MEMORY = auto()
-    FAILED = auto()
+    ERROR = auto()
 
 
 class Choice(NamedTuple):
@@ -23,11 +23,11 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Completion:
-    ending: Ending
+    finish_reason: FinishReason
     text: bytes = b""
     tokens: int = 0
     # For each token that the grammar put in place of the model's first choice, its bytes in `text`.
-    vetoed: Sequence[range] = ()
+    overridden: Sequence[range] = ()
     trace: Sequence[Choice] = ()
     detail: str = ""
 

@@ -9,32 +9,23 @@ from typing import TYPE_CHECKING, Any
 from inspect_ai.scorer import CORRECT, INCORRECT, Score, Scorer, Target, accuracy, scorer, stderr
 from inspect_ai.solver import TaskState
 
-from stepeval_local import defaults
 from stepeval_local.datasets.single import case_from_values
+from stepeval_local.judge.options import JudgeOptions
 
 if TYPE_CHECKING:
-    from stepeval_local.judge import Judge
+    from stepeval_local.judge.judge import Judge
 
 _loading = threading.Lock()
 
 
 @scorer(metrics=[accuracy(), stderr()])
-def stepeval(
-    model: str | None = None,
-    quant: str | None = None,
-    prompt: str | None = None,
-    max_tokens: int = defaults.MAX_TOKENS,
-    device: str = "auto",
-    threads: int | None = None,
-    memory: float | None = None,
-) -> Scorer:
+def stepeval(model: str | None = None, **options: Any) -> Scorer:
     """Judge the completion as a procedure for the input's goal, with the target as reference.
 
     A procedure with no critical failure is correct, so accuracy is the valid-plan rate. The
     arguments are those of `Judge`.
     """
-    options: dict[str, Any] = {"quant": quant, "prompt": prompt, "max_tokens": max_tokens}
-    options |= {"device": device, "threads": threads, "memory": memory}
+    JudgeOptions(model, **options)  # A wrong one is refused before any sample runs.
 
     def load() -> "Judge":
         with _loading:
@@ -65,6 +56,6 @@ def stepeval(
 def _shared_judge(model: str | None, **options: Any) -> "Judge":
     """One for all samples and tasks, until the process ends."""
     # Inspect loads this module in every run, whether or not the scorer is used.
-    from stepeval_local.judge import Judge
+    from stepeval_local.judge.judge import Judge
 
     return Judge(model, **options)

@@ -1,1 +1,1 @@
-"""Finding, downloading and caching a model, and what a GGUF says about itself."""
+"""Finding, downloading and caching a model."""

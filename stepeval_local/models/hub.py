@@ -9,10 +9,10 @@ from filelock import FileLock
 from huggingface_hub import constants, errors, snapshot_download
 from huggingface_hub.file_download import repo_folder_name
 
-from stepeval_local import defaults
+from stepeval_local._util import defaults
+from stepeval_local._util.errors import CheckpointError, StepEvalError
+from stepeval_local._util.terminal import one_line
 from stepeval_local.conversion.checkpoint import SMALL_FILES, Checkpoint, open_checkpoint
-from stepeval_local.errors import CheckpointError, StepEvalError
-from stepeval_local.terminal import one_line
 
 
 class HubRepository:

@@ -5,10 +5,10 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from stepeval_local import defaults
-from stepeval_local.errors import InputError, StepEvalError
-from stepeval_local.models.model_file import ModelFile, read_model_file
-from stepeval_local.models.source import Source
+from stepeval_local._util import defaults
+from stepeval_local._util.errors import InputError, StepEvalError
+from stepeval_local.model_format.model_file import ModelFile, read_model_file
+from stepeval_local.models.source import ModelSource
 from stepeval_local.protocol.prompt import Prompt, PromptChoice, load_prompt
 
 
@@ -33,7 +33,7 @@ def obtain(model: str, quant: str | None, prompt: Prompt | None) -> ModelFile:
     """The model's file, downloaded and converted first if need be."""
     if found := find_converted(model, quant, prompt):
         return found
-    [path] = Source(model).convert_to_cache([(quant or defaults.QUANT).lower()], prompt)
+    [path] = ModelSource(model).convert_to_cache([(quant or defaults.QUANT).lower()], prompt)
     return read_model_file(path)
 
 
@@ -44,7 +44,7 @@ def find_converted(model: str, quant: str | None, prompt: Prompt | None = None) 
     files = sorted(path.glob("[!.]*.gguf"))  # Not the "._" twins that macOS leaves on a USB stick.
     if files and not (path / "config.json").exists():
         return _choose(files, quant, model)
-    cached = Source(model).cached(quant or defaults.QUANT, prompt)
+    cached = ModelSource(model).cached(quant or defaults.QUANT, prompt)
     return read_model_file(cached) if cached else None
 
 

@@ -3,16 +3,19 @@
 import re
 import shutil
 from collections.abc import Sequence
+from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
-from stepeval_local.errors import InputError, StepEvalError
-from stepeval_local.files import GIB, require_space, size_text
+from stepeval_local._util import defaults
+from stepeval_local._util.errors import InputError, StepEvalError
+from stepeval_local._util.files import require_space
+from stepeval_local._util.terminal import log
+from stepeval_local._util.units import GIB, size_text
 from stepeval_local.models import cache
-from stepeval_local.protocol.prompt import Prompt, no_prompt_error
-from stepeval_local.terminal import log
+from stepeval_local.protocol.prompt import Prompt, PromptChoice, load_prompt, no_prompt_error
 
 if TYPE_CHECKING:
     from stepeval_local.conversion.checkpoint import Checkpoint
@@ -24,7 +27,26 @@ _DOWNLOAD_BYTES_PER_MINUTE = 60 * 100e6 / 8  # At 100 Mbit/s.
 _CONVERTED_BYTES_PER_MINUTE = 1.3 * GIB  # On two cores.
 
 
-class Source:
+def convert(
+    source: str | PathLike[str] = defaults.MODEL,
+    output: str | PathLike[str] | None = None,
+    *,
+    quant: str | Sequence[str] = defaults.CONVERTED_QUANTS,
+    prompt: PromptChoice = None,
+) -> list[Path]:
+    """Convert a hub repository or a folder, into `output` or the cache. Return each file's path."""
+    quants = [each.lower() for each in ([quant] if isinstance(quant, str) else quant)]
+    if not quants or not set(quants) <= set(defaults.QUANTS):
+        raise InputError(f"quant must be among {', '.join(defaults.QUANTS)}, not {quant!r}.")
+    checkpoint, chosen = ModelSource(fspath(source)), load_prompt(prompt)
+    if output is None:
+        return checkpoint.convert_to_cache(quants, chosen)
+    paths = {each: Path(output, checkpoint.file_name(each)) for each in quants}
+    checkpoint.write(paths, chosen)
+    return [paths[each] for each in quants]
+
+
+class ModelSource:
     """A hub repository (`NAME` or `NAME@REVISION`) or a checkpoint folder."""
 
     def __init__(self, text: str) -> None:
@@ -56,17 +78,12 @@ class Source:
                 for outdated in set(self._cache.glob("state-*")) - {state}:
                     shutil.rmtree(outdated, ignore_errors=True)
                 if absent := {quant: path for quant, path in paths.items() if not path.exists()}:
-                    self._convert(absent, prompt)
+                    self.write(absent, prompt)
         except OSError as error:
             raise StepEvalError(
                 f"Cannot convert {self.name} into the cache at {cache.home()}: {error}. "
                 "Set STEPEVAL_HOME to a writable folder with room."
             ) from error
-        return [paths[quant] for quant in quants]
-
-    def convert_to(self, folder: Path, quants: Sequence[str], prompt: Prompt | None) -> list[Path]:
-        paths = {quant: folder / self.file_name(quant) for quant in quants}
-        self._convert(paths, prompt)
         return [paths[quant] for quant in quants]
 
     @property
@@ -82,11 +99,11 @@ class Source:
         # A hub model stays as it was converted, since its download may be gone.
         return f"state-{cache.short_digest([_CONVERTER, *marks] if marks else [])}"
 
-    def _convert(self, paths: dict[str, Path], prompt: Prompt | None) -> None:
+    def write(self, paths: dict[str, Path], prompt: Prompt | None) -> None:
         # Imported here, so that judging with a cached model does not pay for them.
         from stepeval_local.conversion.checkpoint import open_checkpoint
-        from stepeval_local.conversion.convert import write_ggufs
         from stepeval_local.conversion.quants import file_size
+        from stepeval_local.conversion.streaming import write_ggufs
         from stepeval_local.models.hub import HubRepository
 
         folder = next(iter(paths.values())).parent

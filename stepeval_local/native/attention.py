@@ -2,7 +2,7 @@
 
 That path works on 64 query rows that see the same keys, and llama.cpp gives it one head's rows at a
 time. So a prompt's last tile is part empty, and a decoding step, with one row for each sequence,
-never gets there. Query heads come in groups that share their keys, and here a group's rows go in
+never gets there. With GQA, groups of query heads share their keys, and a group's rows go in
 together. It also waits on memory for keys that lie apart, as one head's do in the pool, so it gets
 a copy. The sums are the same.
 """
@@ -16,7 +16,7 @@ from stepeval_local.native.tensor import Array
 
 _TILE_ROWS = 64  # A prompt with fewer queries than this cannot take the tiled path.
 # Below these, two passes measure no faster than llama.cpp's one.
-MIN_STEP_QUERIES = 20
+MIN_DECODE_QUERIES = 20
 MIN_SHARED_CELLS = 256
 
 _PROBES = 16  # So many that the kernel's rows of float32 stay aligned.
@@ -29,15 +29,15 @@ def regrouping_for(layer: Attention, kernels: CpuKernels) -> Regrouping | None:
     """A faster way through every layer of this one's batch, if there is one."""
     sequences, _, rows, _ = layer.queries.shape
     if sequences == 1 and rows * layer.group >= _TILE_ROWS:
-        return PromptAttention(layer, kernels)
-    if sequences > 1 and rows == 1 and sequences * layer.group >= MIN_STEP_QUERIES:
+        return PrefillAttention(layer, kernels)
+    if sequences > 1 and rows == 1 and sequences * layer.group >= MIN_DECODE_QUERIES:
         shared = _shared_cells(layer)
         if shared >= max(MIN_SHARED_CELLS, sequences * layer.group):
-            return StepAttention(layer, kernels, shared)
+            return CascadeAttention(layer, kernels, shared)
     return None
 
 
-class PromptAttention:
+class PrefillAttention:
     """Many rows of one sequence, in one pass."""
 
     def __init__(self, layer: Attention, kernels: CpuKernels) -> None:
@@ -52,20 +52,20 @@ class PromptAttention:
         return _ungrouped(attended[0], layer.group)[np.newaxis]
 
 
-class StepAttention:
+class CascadeAttention:
     """One row of each of many sequences, with the cells that they share read once for all.
 
     1. All sequences attend to the pool's first `shared` cells, in one tiled pass.
-    2. Each query head's result becomes one stand-in cell: its value is that result, and its key
-       scores the log of the shared cells' total weight. Attending to the stand-in and the
+    2. Each query head's result becomes one summary cell: its value is that result, and its key
+       scores the log of the shared cells' total weight. Attending to the summary and the
        sequence's own cells then gives what attending to everything would.
     """
 
     def __init__(self, layer: Attention, kernels: CpuKernels, shared: int) -> None:
         self._kernels, self._shared = kernels, shared
         sequences, group = len(layer.queries), layer.group
-        stand_ins = np.arange(sequences * group, dtype=np.int32).reshape(sequences, group)
-        self._own_cells = np.hstack([stand_ins, layer.cells[:, shared:]])
+        summaries = np.arange(sequences * group, dtype=np.int32).reshape(sequences, group)
+        self._own_cells = np.hstack([summaries, layer.cells[:, shared:]])
         self._own_mask = np.empty((sequences, group, 1, self._own_cells.shape[1]), np.float16)
         self._own_mask[..., 0, :group] = np.where(np.eye(group), 0, -np.inf)
         self._own_mask[..., group:] = layer.mask[..., shared:]
@@ -75,19 +75,19 @@ class StepAttention:
         self._probed_values[:, :_PROBES, size:] = np.eye(_PROBES)
 
     def __call__(self, layer: Attention) -> Array:
-        stand_ins = self._stand_ins(layer)
-        if stand_ins is None:
+        summaries = self._summaries(layer)
+        if summaries is None:
             return self._kernels.attend(layer)
-        # The kernel reads cells from the pool only, so the stand-ins borrow its first ones.
-        keys, values = (each[:, : stand_ins[0].shape[1]] for each in (layer.keys, layer.values))
+        # The kernel reads cells from the pool only, so the summaries borrow its first ones.
+        keys, values = (each[:, : summaries[0].shape[1]] for each in (layer.keys, layer.values))
         saved = keys.copy(), values.copy()
-        keys[:], values[:] = stand_ins
+        keys[:], values[:] = summaries
         try:
             return self._kernels.attend(layer._replace(mask=self._own_mask, cells=self._own_cells))
         finally:
             keys[:], values[:] = saved
 
-    def _stand_ins(self, layer: Attention) -> tuple[Array, Array] | None:
+    def _summaries(self, layer: Attention) -> tuple[Array, Array] | None:
         """A key and a value for each query head, or None where floats cannot hold them."""
         queries = _grouped(layer.queries[:, :, 0], len(layer.keys))
         _, rows, size = queries.shape
@@ -104,10 +104,10 @@ class StepAttention:
         with np.errstate(all="ignore"):
             log_total = layer.scale * np.vecdot(queries, probe_keys) - np.log(share)
             stretch = log_total / (layer.scale * np.vecdot(queries, queries))
-            stand_in_keys = queries * stretch[..., np.newaxis]
-        if not (share.min() > 1e-30 and np.abs(stand_in_keys).max() < np.finfo(np.float16).max):
+            summary_keys = queries * stretch[..., np.newaxis]
+        if not (share.min() > 1e-30 and np.abs(summary_keys).max() < np.finfo(np.float16).max):
             return None
-        return stand_in_keys, attended[..., :size]
+        return summary_keys, attended[..., :size]
 
 
 def _shared_cells(layer: Attention) -> int:
@@ -117,13 +117,13 @@ def _shared_cells(layer: Attention) -> int:
 
 
 def _grouped(queries: Array, kv_heads: int) -> Array:
-    """From (row, head, size) to (head of keys, each row's group of heads, size)."""
+    """From (row, head, size) to (KV head, each row's group of heads, size)."""
     rows, _, size = queries.shape
     return queries.reshape(rows, kv_heads, -1, size).swapaxes(0, 1).reshape(kv_heads, -1, size)
 
 
 def _ungrouped(attended: Array, group: int) -> Array:
-    """From (each row's group of heads, head of keys, size) to (row, head, size)."""
+    """From (each row's group of heads, KV head, size) to (row, head, size)."""
     _, kv_heads, size = attended.shape
     by_row = attended.reshape(-1, group, kv_heads, size).swapaxes(1, 2)
     return by_row.reshape(-1, kv_heads * group, size)

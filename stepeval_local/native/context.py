@@ -1,4 +1,4 @@
-"""A llama.cpp context: one pool of KV cells, shared by numbered sequences."""
+"""A llama.cpp context: one KV cache, shared by numbered sequences."""
 
 import ctypes
 import os
@@ -17,8 +17,8 @@ _set_flag = ggml("ggml_set_no_alloc", None, ctypes.c_void_p, ctypes.c_bool)
 _read_flag = ggml("ggml_get_no_alloc", ctypes.c_bool, ctypes.c_void_p)
 
 
-class Row(NamedTuple):
-    slot: int
+class BatchToken(NamedTuple):
+    seq_id: int
     position: int
     token: int
     wants_logits: bool
@@ -79,7 +79,7 @@ class Context:
         self._batch = llama.llama_batch_init(batch_rows, 0, 1)
         self.max_rows = llama.llama_n_batch(self._handle)
 
-    def run(self, rows: Sequence[Row]) -> NDArray[np.float32]:
+    def run(self, rows: Sequence[BatchToken]) -> NDArray[np.float32]:
         """The logits of the rows that want them. They last until the next call."""
         if len(rows) > self.max_rows:  # llama.cpp would abort.
             raise ValueError(f"a batch of {len(rows)} rows is over the limit of {self.max_rows}")
@@ -101,21 +101,23 @@ class Context:
     def share(self, source: int, target: int, length: int) -> None:
         llama.llama_memory_seq_cp(self._memory, source, target, 0, length)
 
-    def release(self, slot: int) -> None:
-        llama.llama_memory_seq_rm(self._memory, slot, -1, -1)
+    def release(self, seq_id: int) -> None:
+        llama.llama_memory_seq_rm(self._memory, seq_id, -1, -1)
 
-    def save(self, slot: int, path: Path) -> int:
-        """Write a slot's cells to a file, and return the size that the file should have."""
-        size: int = llama.llama_state_seq_save_file(self._handle, os.fsencode(path), slot, None, 0)
+    def save(self, seq_id: int, path: Path) -> int:
+        """Write a sequence's cells to a file, and return the size that the file should have."""
+        size: int = llama.llama_state_seq_save_file(
+            self._handle, os.fsencode(path), seq_id, None, 0
+        )
         if not size:
             raise OSError(last_errors())
         return size
 
-    def load(self, slot: int, path: Path) -> bool:
+    def load(self, seq_id: int, path: Path) -> bool:
         no_tokens, count = (ctypes.c_int32 * 1)(), ctypes.c_size_t()
         return bool(
             llama.llama_state_seq_load_file(
-                self._handle, os.fsencode(path), slot, no_tokens, 0, ctypes.byref(count)
+                self._handle, os.fsencode(path), seq_id, no_tokens, 0, ctypes.byref(count)
             )
         )
 

@@ -78,7 +78,7 @@ class AttentionDetour:
 
 
 def _site_ending_at(node: Tensor) -> _Site | None:
-    if node.op == _FLASH and node.sources[_CELLS]:
+    if node.op == _FLASH and node.src[_CELLS]:
         return _flash_site(node)
     if node.op == _PRODUCT and node.source(1).op == _SOFTMAX:
         return _plain_site(node)
@@ -88,7 +88,7 @@ def _site_ending_at(node: Tensor) -> _Site | None:
 def _flash_site(node: Tensor) -> _Site:
     queries, keys, values, mask = (node.source(index).array() for index in range(4))
     cells = node.source(_CELLS).array()[0, 0]
-    attention = Attention(queries, keys[0], values[0], node.first_parameter, mask, cells)
+    attention = Attention(queries, keys[0], values[0], node.op_params[0], mask, cells)
     return _Site(attention, [(node, _FLASH)], node.array())
 
 
@@ -101,7 +101,7 @@ def _plain_site(node: Tensor) -> _Site:
         queries=scores.source(1).array(),
         keys=keys,
         values=node.source(0).array()[0].swapaxes(1, 2),
-        scale=softmax.first_parameter,
+        scale=softmax.op_params[0],
         mask=softmax.source(1).array(),
         cells=np.arange(keys.shape[1], dtype=np.int32)[np.newaxis],
     )

@@ -34,7 +34,7 @@ class Attention(NamedTuple):
     """What one layer attends with. Each sequence has a list of cells, and a mask over that list."""
 
     queries: Array  # (sequence, head, row, size)
-    keys: Array  # (head of keys, cell, size)
+    keys: Array  # (KV head, cell, size)
     values: Array  # Likewise.
     scale: float
     mask: Array  # (sequence, head, row, place in the list)
@@ -42,7 +42,7 @@ class Attention(NamedTuple):
 
     @property
     def group(self) -> int:
-        """How many query heads share a head of keys."""
+        """How many query heads share a KV head."""
         heads: int = self.queries.shape[1]
         return heads // len(self.keys)
 
@@ -50,7 +50,7 @@ class Attention(NamedTuple):
 class _Plan(ctypes.Structure):
     """The leading fields of `struct ggml_cplan`, with which the CPU's graph plan begins."""
 
-    _fields_ = (("scratch_size", c_size_t), ("scratch", c_void_p))
+    _fields_ = (("work_size", c_size_t), ("work_data", c_void_p))
 
 
 class CpuKernels:
@@ -60,7 +60,7 @@ class CpuKernels:
         self._backend = _new_backend(0, None)
         set_threads = _function(_registry(b"CPU"), b"ggml_backend_set_n_threads")
         ctypes.CFUNCTYPE(None, c_void_p, c_int)(set_threads)(self._backend, threads)
-        self._arena = new_arena(Arena(size=2**16, no_alloc=True))
+        self._arena = new_arena(Arena(mem_size=2**16, no_alloc=True))
 
     def attend(self, layer: Attention) -> Array:
         """The result is (sequence, row, head, size)."""
@@ -94,7 +94,7 @@ class CpuKernels:
 
     def _run(self, address: int) -> Array:
         node = Tensor.from_address(address)
-        result = np.empty(node.sizes[::-1], np.float32)
+        result = np.empty(node.ne[::-1], np.float32)
         node.data = result.ctypes.data
         graph = _new_graph(self._arena, 16, False)
         _add_to_graph(graph, address)
@@ -105,14 +105,14 @@ class CpuKernels:
         """ggml does not align its scratch memory, and attention is a third slower for it."""
         address = _new_plan(self._backend, graph)
         plan = _Plan.from_address(address)
-        unaligned = plan.scratch
+        unaligned = plan.work_data
         try:
-            scratch = np.empty(plan.scratch_size + _CACHE_LINE, np.uint8)
-            plan.scratch = scratch.ctypes.data + -scratch.ctypes.data % _CACHE_LINE
+            scratch = np.empty(plan.work_size + _CACHE_LINE, np.uint8)
+            plan.work_data = scratch.ctypes.data + -scratch.ctypes.data % _CACHE_LINE
             if _follow_plan(self._backend, address):
                 raise MemoryError("ggml could not run a kernel")
         finally:
-            plan.scratch = unaligned
+            plan.work_data = unaligned
             _free_plan(self._backend, address)
 
     def _wrap(self, array: Array) -> int:
@@ -123,5 +123,5 @@ class CpuKernels:
         tensor = Tensor.from_address(address)
         tensor.data = array.ctypes.data
         if not array.flags.c_contiguous:
-            tensor.strides[: array.ndim] = array.strides[::-1]
+            tensor.nb[: array.ndim] = array.strides[::-1]
         return address

@@ -32,7 +32,11 @@ def ggml(name: str, returns: Any, *takes: Any) -> Any:
 class Arena(ctypes.Structure):
     """`struct ggml_init_params`: the memory in which ggml describes tensors."""
 
-    _fields_ = (("size", ctypes.c_size_t), ("buffer", ctypes.c_void_p), ("no_alloc", ctypes.c_bool))
+    _fields_ = (
+        ("mem_size", ctypes.c_size_t),
+        ("mem_buffer", ctypes.c_void_p),
+        ("no_alloc", ctypes.c_bool),
+    )
 
 
 new_arena = ggml("ggml_init", ctypes.c_void_p, Arena)

@@ -6,7 +6,7 @@ import platform
 from collections.abc import Sequence
 from pathlib import Path
 
-from stepeval_local.errors import StepEvalError
+from stepeval_local._util.errors import StepEvalError
 from stepeval_local.native.devices import Device
 from stepeval_local.native.library import last_errors, llama
 

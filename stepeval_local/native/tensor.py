@@ -28,24 +28,23 @@ class Tensor(ctypes.Structure):
     _fields_ = (
         ("type", c_int),
         ("buffer", c_void_p),
-        ("sizes", c_int64 * 4),
-        ("strides", c_size_t * 4),
+        ("ne", c_int64 * 4),
+        ("nb", c_size_t * 4),
         ("op", c_int),
-        ("first_parameter", c_float),
-        ("other_parameters", c_int32 * 15),
+        ("op_params", c_float * 16),  # Declared as int32, and read here only where they are floats.
         ("flags", c_int32),
-        ("sources", c_void_p * 10),
-        ("view_source", c_void_p),
-        ("view_offset", c_size_t),
+        ("src", c_void_p * 10),
+        ("view_src", c_void_p),
+        ("view_offs", c_size_t),
         ("data", c_void_p),
     )
 
     def source(self, index: int) -> "Tensor":
-        return Tensor.from_address(self.sources[index])
+        return Tensor.from_address(self.src[index])
 
     def array(self) -> Array:
         """The same memory, with four axes in numpy's order."""
-        shape, strides, dtype = self.sizes[::-1], self.strides[::-1], DTYPES[self.type]
+        shape, strides, dtype = self.ne[::-1], self.nb[::-1], DTYPES[self.type]
         last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
         memory = (ctypes.c_byte * (last + dtype.itemsize)).from_address(self.data)
         return np.ndarray(shape, dtype, memoryview(memory), strides=strides)

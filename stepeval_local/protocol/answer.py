@@ -9,7 +9,7 @@ from jsonschema import ValidationError
 
 from stepeval_local.protocol.case import Case
 from stepeval_local.protocol.grammar import validator_for
-from stepeval_local.result import Failure
+from stepeval_local.protocol.verdict import Failure
 
 # Up to the character that shows whether the list is empty. No string can spell this: inside
 # one, the key's closing quote would have a backslash before it.
@@ -32,12 +32,12 @@ def verdict_offset(text: bytes) -> int | None:
     return found.start(1) if found else None
 
 
-def assess(text: bytes, vetoed: Iterable[range], case: Case) -> Assessment:
-    """Parse a finished answer. `vetoed` holds the spans of bytes that the grammar chose."""
+def assess(text: bytes, overridden: Iterable[range], case: Case) -> Assessment:
+    """Parse a finished answer. `overridden` holds the spans of bytes that the grammar chose."""
     verdict = verdict_offset(text)
     if verdict is None:
         raise InvalidAnswer("The model tried to stop before it gave a verdict.")
-    if any(verdict in span for span in vetoed):
+    if any(verdict in span for span in overridden):
         raise InvalidAnswer(
             "The model left the answer's format where it should have given its verdict, "
             "so the verdict would have been the grammar's."

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
-from stepeval_local.errors import InputError
+from stepeval_local._util.errors import InputError
 
 MAX_CHARACTERS = 1_000_000
 MAX_STEPS = 9_999

@@ -57,7 +57,7 @@ class Encoder:
             tokens += self._tokenize_text(text)
         return tokens
 
-    def preamble(self) -> list[int]:
+    def prefix(self) -> list[int]:
         """The tokens that come before any of a case's own text, wherever the prompt puts it."""
         one, other = (self.encode(Case(text, [text], [text])) for text in ("a", "7"))
         same = takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from string import Formatter
 
-from stepeval_local.errors import InputError
+from stepeval_local._util.errors import InputError
 from stepeval_local.protocol.case import Case
 
 PLACEHOLDERS = ("goal", "reference_steps", "steps")

@@ -1,1 +1,1 @@
-"""A run and its results file: choosing rows, resuming, and reading records back."""
+"""`judge_dataset`: choosing rows, resuming, the dry run and Ray."""

@@ -6,12 +6,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from stepeval_local import __version__
-from stepeval_local.errors import InputError, StepEvalError
-from stepeval_local.files import Source, replacing, sole_writer
+from stepeval_local._util.errors import InputError, StepEvalError
+from stepeval_local._util.files import Source, replacing, sole_writer
+from stepeval_local._util.terminal import log
+from stepeval_local._util.units import counted
 from stepeval_local.protocol.case import AnyCase, case_key
-from stepeval_local.result import JudgeInfo, Result
-from stepeval_local.runs.records import read_results
-from stepeval_local.terminal import counted, log
+from stepeval_local.records.reading import read_results
+from stepeval_local.records.result import JudgeInfo, Result
 
 
 @contextmanager

@@ -5,7 +5,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
 from stepeval_local.protocol.case import AnyCase, case_key
-from stepeval_local.result import JudgeInfo, Result, is_nested
+from stepeval_local.records.annotations import is_nested
+from stepeval_local.records.result import JudgeInfo, Result
 
 
 def own_records(cases: Sequence[AnyCase], records: Sequence[Result]) -> dict[int, Result]:

@@ -2,11 +2,10 @@
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from dataclasses import replace
 from typing import Protocol
 
 from stepeval_local.protocol.case import AnyCase, BadCase, CaseKey, case_key
-from stepeval_local.result import CaseError, JudgeInfo, Result
+from stepeval_local.records.result import JudgeInfo, Result
 from stepeval_local.runs.results_file import ResultsFile
 from stepeval_local.runs.resuming import has_additions, own_records, record_for, still_stands
 
@@ -21,7 +20,7 @@ class Evaluator(Protocol):
     ) -> Generator[tuple[int, Result], None, None]: ...
 
 
-class Run:
+class OpenRun:
     def __init__(
         self, cases: Sequence[AnyCase], judge: Evaluator, file: ResultsFile | None
     ) -> None:
@@ -35,8 +34,7 @@ class Run:
         for index, case in enumerate(cases):
             own = self._own.get(index)
             if isinstance(case, BadCase):
-                error = CaseError("input", case.problem)
-                self._record(index, replace(Result.about(case, judge.info), error=error))
+                self._record(index, Result.about(case, judge.info))
             elif (key := case_key(case)) in standing:
                 self._record(index, own if own and still_stands(own, judge.info) else standing[key])
                 self.resumed += 1

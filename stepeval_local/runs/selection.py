@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+from stepeval_local._util.errors import InputError
 from stepeval_local.datasets.dataset import Dataset
 from stepeval_local.protocol.case import AnyCase, RunPosition, goal_key
 
@@ -13,6 +15,13 @@ from stepeval_local.protocol.case import AnyCase, RunPosition, goal_key
 class Shard(NamedTuple):
     number: int  # From 1.
     of: int
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        parts = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", text)
+        if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
+            raise InputError(f"Write a shard as I/N with I from 1 to N, such as 1/4, not {text}.")
+        return cls(int(parts[1]), int(parts[2]))
 
 
 def select(
@@ -22,6 +31,8 @@ def select(
 
     Both choices go by a hash of goal and reference, so they agree between generators' files.
     """
+    if sample is not None and sample < 1:
+        raise InputError(f"A sample needs at least one goal, not {sample}.")
     cases = dict(enumerate(dataset.cases))
     chosen: dict[str, Any] = {"shard": f"{shard.number}/{shard.of}"} if shard else {}
     if sample:

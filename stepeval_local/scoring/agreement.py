@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from stepeval_local.errors import InputError
-from stepeval_local.result import Result
+from stepeval_local._util.errors import InputError
+from stepeval_local._util.statistics import kappa
+from stepeval_local._util.terminal import one_line
+from stepeval_local.records.result import Result
 from stepeval_local.scoring.groups import field_values
-from stepeval_local.scoring.statistics import kappa
-from stepeval_local.terminal import one_line
 
 VERDICTS = ("no_failure", "has_failure")
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Literal
 
-from stepeval_local.errors import InputError
+from stepeval_local._util.errors import InputError
+from stepeval_local._util.statistics import Interval, mean_difference_interval, paired_test
 from stepeval_local.protocol.case import case_key, goal_key
-from stepeval_local.result import Result
-from stepeval_local.runs.merging import RunRecords
+from stepeval_local.records.result import Result
+from stepeval_local.records.runs import Records, Run, read_runs
+from stepeval_local.records.summary import Summary
 from stepeval_local.scoring.agreement import Agreement
-from stepeval_local.scoring.statistics import Interval, mean_difference_interval, paired_test
-from stepeval_local.scoring.summary import Summary, summarize
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,9 @@ class Comparison:
     flipped: list[Flip] | None
 
 
-def compare_runs(a: RunRecords, b: RunRecords) -> Comparison:
-    summary_a, summary_b = summarize(a.results), summarize(b.results)
+def compare(first: Records, second: Records) -> Comparison:
+    """Pair two results files, or results in memory, by goal and reference."""
+    a, b = map(_one_run, (first, second))
     same_judge = a.results[0].judge.identity == b.results[0].judge.identity
     same_cases = _share_cases(a, b)
     if not same_judge and not same_cases:
@@ -81,26 +82,31 @@ def compare_runs(a: RunRecords, b: RunRecords) -> Comparison:
     ]
     return Comparison(
         kind="judges" if by_judge else "generators",
-        a=summary_a,
-        b=summary_b,
-        unpaired_a=_unpaired(a, summary_a, paired_a),
-        unpaired_b=_unpaired(b, summary_b, paired_b),
+        a=a.summary,
+        b=b.summary,
+        unpaired_a=_unpaired(a, paired_a),
+        unpaired_b=_unpaired(b, paired_b),
         vpr=_difference(paired_a, paired_b),
         agreement=Agreement.of(verdicts) if by_judge else None,
         flipped=flipped if by_judge else None,
     )
 
 
-def _share_cases(a: RunRecords, b: RunRecords) -> bool:
+def _one_run(records: Records) -> Run:
+    first, *others = read_runs([records])
+    if others:
+        raise InputError(f"{first.name} and {others[0].name} came together. Give each run apart.")
+    return first
+
+
+def _share_cases(a: Run, b: Run) -> bool:
     """Whether most of the goals in both runs have the same candidates in both."""
     cases = set(map(case_key, a.results)) & set(map(case_key, b.results))
     goals = set(map(goal_key, a.results)) & set(map(goal_key, b.results))
     return 2 * len({case[:2] for case in cases}) >= len(goals)
 
 
-def _with_partner(
-    run: RunRecords, other: RunRecords, key: Callable[[Result], Hashable]
-) -> list[Result]:
+def _with_partner(run: Run, other: Run, key: Callable[[Result], Hashable]) -> list[Result]:
     partners = {key(result) for result in other.results if result.verdict}
     return [result for result in run.results if result.verdict and key(result) in partners]
 
@@ -130,7 +136,7 @@ def _rate_by_goal(results: list[Result]) -> dict[Hashable, float]:
     return {goal: fmean(verdicts) for goal, verdicts in passes.items()}
 
 
-def _unpaired(run: RunRecords, summary: Summary, paired: list[Result]) -> Unpaired:
+def _unpaired(run: Run, paired: list[Result]) -> Unpaired:
     taken = set(map(id, paired))
     alone = [result.id for result in run.results if result.verdict and id(result) not in taken]
-    return Unpaired(summary.errors, summary.missing, len(alone), alone)
+    return Unpaired(run.summary.errors, run.summary.missing, len(alone), alone)

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Sequence
 
-from stepeval_local import dotted
-from stepeval_local.errors import InputError
-from stepeval_local.result import Result
-from stepeval_local.terminal import one_line
+from stepeval_local._util import dotted
+from stepeval_local._util.errors import InputError
+from stepeval_local._util.terminal import one_line
+from stepeval_local.records.result import Result
 
 NO_VALUE = "(none)"
 

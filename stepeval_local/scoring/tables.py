@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
-from stepeval_local.scoring.report import Group, Report
-from stepeval_local.scoring.summary import percent, span
-from stepeval_local.terminal import printable
+from stepeval_local._util.terminal import printable
+from stepeval_local.records.runs import Run
+from stepeval_local.records.summary import percent, span
+from stepeval_local.scoring.report import Report
 
 Table = Sequence[Sequence[str]]
 
@@ -81,7 +82,7 @@ def _table(report: Report) -> Table:
     return table
 
 
-def _title(report: Report, row: Group) -> str:
+def _title(report: Report, row: Run) -> str:
     is_total = report.groups and any(row is run for run in report.runs)
     title = f"{row.name} (all)" if is_total else row.name
     if not row.summary.size_known:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import platformdirs
 import pytest
-from support import ROWS, TINY, assert_as_taught, run, start, write_jsonl
+from support import ROWS, TINY, assert_known_answers, run, start, write_jsonl
 
 PYTHON = Path(sys.executable).resolve()
 OTHER_PYTHON = os.environ.get("STEPEVAL_TEST_OTHER_PYTHON")
@@ -74,7 +74,7 @@ def test_it_judges_with_no_options(installed):
     done = isolated(
         installed, "stepeval-local", "judge", write_jsonl("cases.jsonl", ROWS), "--json"
     )
-    assert_as_taught(map(json.loads, done.stdout.splitlines()))
+    assert_known_answers(map(json.loads, done.stdout.splitlines()))
 
 
 @pytest.mark.parametrize("processor", ["Nehalem", "Haswell"])
@@ -87,7 +87,7 @@ def test_it_runs_on_an_older_processor(installed, processor):
     assert ("AVX2" in checks["processor"]) == (processor == "Haswell")
     assert "4 verdicts" in checks["self-test"]
     printed = emulated(processor, python, "judge", write_jsonl("cases.jsonl", ROWS), "--json")
-    assert_as_taught(map(json.loads, printed.splitlines()))
+    assert_known_answers(map(json.loads, printed.splitlines()))
 
 
 def test_the_doctor_explains_a_native_build_on_an_older_processor():

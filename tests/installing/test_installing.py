@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, ROWS, TINY, assert_as_taught, records_of, run, write_jsonl
+from support import ROOT, ROWS, TINY, assert_known_answers, records_of, run, write_jsonl
 
 LONG = {"timeout": 3600}
 
@@ -26,7 +26,7 @@ def test_it_converts_and_judges(source):
     installed = {"command": "elsewhere/bin/stepeval-local"}
     run("convert", TINY, "-o", "models", **installed)
     cases = write_jsonl("cases.jsonl", ROWS)
-    assert_as_taught(
+    assert_known_answers(
         records_of("judge", cases, "--model", "models", "-o", "out.jsonl", **installed)
     )
     run("report", "out.jsonl", "--html", "out.html", **installed)

@@ -11,7 +11,7 @@ from inspect_ai.log import list_eval_logs, read_eval_log
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
 from inspect_ai.scorer import Target
 from inspect_ai.solver import TaskState
-from support import CASES, LESSONS, ROOT, assert_as_taught, case_named, run
+from support import CASES, KNOWN, ROOT, assert_known_answers, case_named, run
 
 from stepeval_local.integrations.inspect import _shared_judge, stepeval
 from stepeval_local.native.context import Context
@@ -46,7 +46,7 @@ def test_concurrent_samples_share_one_judge_and_an_error_is_unscored(monkeypatch
     monkeypatch.setattr(
         Context,
         "run",
-        lambda c, rows: sizes.append(len({r.slot for r in rows})) or original(c, rows),
+        lambda c, rows: sizes.append(len({r.seq_id for r in rows})) or original(c, rows),
     )
     _shared_judge.cache_clear()
     [log] = eval(
@@ -56,7 +56,7 @@ def test_concurrent_samples_share_one_judge_and_an_error_is_unscored(monkeypatch
     *judged, failed = (
         sample.scores["stepeval"] for sample in sorted(log.samples, key=lambda s: s.id)
     )
-    assert_as_taught([score.metadata for score in judged], LESSONS)
+    assert_known_answers([score.metadata for score in judged], KNOWN)
     assert [score.value for score in judged[:3]] == ["C", "C", "I"]
     assert math.isnan(failed.value)
     assert log.results.scores[0].metrics["accuracy"].value == pytest.approx(12 / 31)

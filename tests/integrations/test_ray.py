@@ -13,7 +13,7 @@ from ray.cluster_utils import Cluster
 from support import (
     ROOT,
     ROWS,
-    assert_as_taught,
+    assert_known_answers,
     read_jsonl,
     records_of,
     run,
@@ -22,8 +22,8 @@ from support import (
     write_jsonl,
 )
 
-from stepeval_local.files import GIB
-from stepeval_local.integrations.ray import Share, plan_share
+from stepeval_local._util.units import GIB
+from stepeval_local.runs.ray import Share, plan_share
 
 pytestmark = pytest.mark.usefixtures("tiny")
 OUT = Path("out.jsonl")
@@ -70,7 +70,7 @@ def test_killing_an_actor_loses_nothing(address):
     records = read_jsonl(OUT)
     assert [record["id"] for record in records] == [row["id"] for row in rows]
     assert "runtime" not in {record["error"]["kind"] for record in records if record["error"]}
-    assert_as_taught(records[900:])
+    assert_known_answers(records[900:])
 
 
 def test_the_example(monkeypatch):

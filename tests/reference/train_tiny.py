@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 from card import generate, prompt_ids
-from tiny_lessons import lessons
+from tiny_examples import examples
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, trainers
 from tokenizers import pre_tokenizers as splitters
 from transformers import PreTrainedTokenizerFast, Qwen3Config, Qwen3ForCausalLM
@@ -71,7 +71,7 @@ def train_tokenizer(texts):
     )
 
 
-def train_model(tokenizer, taught):
+def train_model(tokenizer, memorised):
     config = Qwen3Config(
         vocab_size=VOCABULARY_ROWS,
         hidden_size=256,
@@ -88,9 +88,9 @@ def train_model(tokenizer, taught):
     )
     model = Qwen3ForCausalLM(config)
     inputs, labels = [], []
-    for lesson in taught:
-        prompt = prompt_ids(tokenizer, PROMPT, lesson)
-        answer = [*tokenizer.encode(lesson["answer"]), tokenizer.eos_token_id]
+    for example in memorised:
+        prompt = prompt_ids(tokenizer, PROMPT, example)
+        answer = [*tokenizer.encode(example["answer"]), tokenizer.eos_token_id]
         inputs.append(torch.tensor(prompt + answer))
         labels.append(torch.tensor([-100] * len(prompt) + answer))
     inputs = torch.nn.utils.rnn.pad_sequence(inputs, batch_first=True)
@@ -114,13 +114,13 @@ def train_model(tokenizer, taught):
 
 def main():
     torch.manual_seed(0)
-    taught = list(lessons())
+    memorised = list(examples())
     texts = [PROMPT] * 20 + [
-        "\n".join([lesson["goal"], *lesson["candidate_steps"], lesson["answer"]])
-        for lesson in taught
+        "\n".join([example["goal"], *example["candidate_steps"], example["answer"]])
+        for example in memorised
     ]
     tokenizer = train_tokenizer(texts)
-    model = train_model(tokenizer, taught)
+    model = train_model(tokenizer, memorised)
 
     # Like StepEval's, the stored defaults sample. The judge must ignore them.
     model.generation_config.update(
@@ -135,11 +135,11 @@ def main():
 
     model = Qwen3ForCausalLM.from_pretrained(CHECKPOINT, dtype="auto")
     with (DATA / "tiny-answers.jsonl").open("w", encoding="utf-8") as answers:
-        for lesson in taught:
-            ids = prompt_ids(tokenizer, PROMPT, lesson)
+        for example in memorised:
+            ids = prompt_ids(tokenizer, PROMPT, example)
             text = generate(model, tokenizer, ids, max_new_tokens=300)
-            assert text == lesson["answer"], f"{lesson['id']} was not memorised: {text}"
-            print(json.dumps(lesson | {"prompt_ids": ids}, ensure_ascii=False), file=answers)
+            assert text == example["answer"], f"{example['id']} was not memorised: {text}"
+            print(json.dumps(example | {"prompt_ids": ids}, ensure_ascii=False), file=answers)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from stepeval_local._util.errors import InputError
 from stepeval_local.datasets.steps.embedded import Fenced, literal_in, lone_fence
 from stepeval_local.datasets.steps.framing import unframed
 from stepeval_local.datasets.steps.headings import Role, role_of
@@ -25,6 +26,14 @@ class Steps(NamedTuple):
     steps: list[str]
     left_out: Sequence[LeftOut] = ()
     is_listed: bool = True  # Whether the writer marked them, or they are only lines and paragraphs.
+
+
+def parse_steps(procedure: str | Sequence[str]) -> list[str]:
+    """A reply, a document or a list as `judge` reads it."""
+    try:
+        return read_steps(procedure).steps
+    except ValueError as error:
+        raise InputError(f"The procedure {error}.") from error
 
 
 def read_steps(value: Any) -> Steps:

@@ -8,11 +8,11 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from stepeval_local.errors import InputError
-from stepeval_local.files import Source, replacing
-from stepeval_local.result import Result
+from stepeval_local._util.errors import InputError
+from stepeval_local._util.files import Source, replacing
+from stepeval_local.records.result import Result
+from stepeval_local.records.summary import percent, span
 from stepeval_local.scoring.report import Report
-from stepeval_local.scoring.summary import percent, span
 
 
 def write_page(report: Report, path: Path, made_from: Iterable[Source]) -> None:

@@ -1,0 +1,12 @@
+"""Sizes and counts as people read them."""
+
+MIB = 2**20
+GIB = 2**30
+
+
+def size_text(size: float) -> str:
+    return f"{size / GIB:.1f} GiB" if size >= GIB else f"{size / MIB:.0f} MiB"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

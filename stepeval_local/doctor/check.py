@@ -1,0 +1,13 @@
+"""One finding of the doctor."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: Literal["ok", "warning", "failed"]
+    detail: str
+    remedy: str | None = None
+    cases_per_hour: int | None = None

@@ -1,0 +1,122 @@
+"""The doctor's checks that need llama.cpp loaded."""
+
+import time
+from collections.abc import Iterator
+
+from stepeval_local._util import defaults
+from stepeval_local._util.errors import InputError, StepEvalError
+from stepeval_local._util.units import size_text
+from stepeval_local._util.waiting import result_of
+from stepeval_local.doctor.check import Check
+from stepeval_local.doctor.selftest import built_in_cases, run_self_test, self_test_path
+from stepeval_local.engine import machine
+from stepeval_local.judge.judge import Judge
+from stepeval_local.model_format.model_file import ModelFile
+from stepeval_local.model_format.shape import QWEN3_8B_Q4_K_M, SizedShape
+from stepeval_local.models.locate import default_model, find_converted, obtain
+from stepeval_local.native.devices import back_ends, devices
+from stepeval_local.protocol.prompt import load_prompt
+
+_ONE_CASE_CELLS = 4096
+_SPEED_TOKENS = 256
+_COPY_AGAIN = "Convert or copy the model again."
+
+
+def machine_and_model_checks(model: str | None) -> Iterator[Check]:
+    yield _device()
+    try:
+        file = _model_file(model)
+    except StepEvalError as error:
+        yield Check("model", "failed", str(error))
+        return
+    yield (memory := _memory(file.shape if file else QWEN3_8B_Q4_K_M))
+    if not file:
+        remedy = "`stepeval-local convert` or the first `judge` downloads it."
+        yield Check(
+            "model", "warning", f"{defaults.MODEL} is not converted on this machine", remedy
+        )
+        return
+    yield _provenance(file)
+    yield (integrity := _integrity(file))
+    if "failed" not in (memory.status, integrity.status):
+        try:
+            yield from _judging(file)
+        except StepEvalError as error:
+            yield Check("judging", "failed", str(error))
+
+
+def _model_file(model: str | None) -> ModelFile | None:
+    name = model or default_model()
+    if name == defaults.MODEL and not model:
+        return find_converted(name, None)  # A check-up begins no long download unasked.
+    try:
+        return obtain(name, None, None)
+    except InputError:  # It has no prompt, which does not keep it from being checked.
+        return obtain(name, None, load_prompt("generic"))
+
+
+def _device() -> Check:
+    gpus = [f"{d.kind} ({d.description})" for d in devices() if d.kind in ("cuda", "metal")]
+    used = ", ".join(gpus) or f"cpu, {machine.default_threads()} threads"
+    detail = f"{used}; back ends: {', '.join(back_ends())}"
+    if idle := machine.idle_gpu():
+        remedy = f"This build cannot use the GPU. Run: {machine.install_command(idle)}"
+        return Check("device", "warning", detail, remedy)
+    return Check("device", "ok", detail)
+
+
+def _memory(shape: SizedShape) -> Check:
+    try:
+        plan, _ = machine.plan_for(shape, "auto", None)
+    except StepEvalError as error:
+        return Check("memory", "failed", str(error))
+    detail = (
+        f"{size_text(plan.budget)} by default, for {size_text(shape.weight_bytes)} of weights "
+        f"and up to {plan.max_cells:,} tokens of context"
+    )
+    if plan.gpu_layers:
+        detail += f"; {plan.gpu_layers - 1} of {shape.layers} layers on the GPU"
+    if plan.max_cells < min(_ONE_CASE_CELLS, shape.context):
+        return Check("memory", "warning", detail, "Longer cases will fail. Pass more --memory.")
+    return Check("memory", "ok", detail)
+
+
+def _provenance(file: ModelFile) -> Check:
+    if not file.prompt:
+        detail = f"{file.name} {file.quant} in {file.path} has no prompt"
+        return Check("model", "warning", detail, "Judge with --prompt FILE or --prompt generic.")
+    return Check("model", "ok", f"{file.judge_info(0, '')} in {file.path}")
+
+
+def _integrity(file: ModelFile) -> Check:
+    if not file.tensor_digest:
+        return Check(
+            "integrity", "warning", "another converter wrote the file, so it has no checksum"
+        )
+    if file.is_intact():
+        return Check("integrity", "ok", "every byte is as it was converted")
+    return Check(
+        "integrity", "failed", f"{file.path} has changed since it was converted", _COPY_AGAIN
+    )
+
+
+def _judging(file: ModelFile) -> Iterator[Check]:
+    with Judge(file.path, prompt=file.prompt or "generic", max_tokens=_SPEED_TOKENS) as judge:
+        cases = list(built_in_cases())
+        result_of(judge.trace(cases[0], [0]))  # Computes the prefix, which a long run does once.
+        if (path := self_test_path(file.path)).exists():
+            try:
+                yield Check("self-test", "ok", run_self_test(judge, path))
+            except (ValueError, LookupError, TypeError) as error:
+                yield Check("self-test", "failed", str(error), "Do not trust this installation.")
+        start = time.perf_counter()
+        results = list(judge.evaluate_many(cases))
+        speed = round(3600 * len(cases) / (time.perf_counter() - start))
+    for result in results:
+        if result.error and result.error.kind == "runtime":
+            raise StepEvalError(result.error.message)
+    tokens = sum(result.usage.completion_tokens for result in results) // len(cases)
+    detail = (
+        f"{speed:,} cases per hour, on {len(cases)} short cases with answers of {tokens} tokens"
+    )
+    yield Check("speed", "ok", detail, cases_per_hour=speed)

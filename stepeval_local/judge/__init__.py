@@ -1,0 +1,1 @@
+"""Judge, its options, and how an answer becomes a result."""

@@ -1,0 +1,223 @@
+"""Judge: cases in, results out. The one place that joins the protocol and the engine."""
+
+import os
+import weakref
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
+from queue import Queue
+from typing import Any, Self
+
+from stepeval_local import __version__
+from stepeval_local._util import defaults
+from stepeval_local._util.errors import StepEvalError
+from stepeval_local._util.waiting import next_from, result_of
+from stepeval_local.engine.batcher import Setup
+from stepeval_local.engine.machine import choose_gpus, plan_for, threads_for
+from stepeval_local.engine.prefix_cache import PrefixCache
+from stepeval_local.engine.request import Completion, Request
+from stepeval_local.engine.worker import Worker
+from stepeval_local.judge.options import JudgeOptions
+from stepeval_local.judge.outcome import Outcomes
+from stepeval_local.models import cache
+from stepeval_local.models.locate import locate
+from stepeval_local.native.library import build_description
+from stepeval_local.native.model import Model
+from stepeval_local.protocol.answer import verdict_offset
+from stepeval_local.protocol.case import AnyCase, BadCase, Case, by_goal, size_problem, snapshot
+from stepeval_local.protocol.encoding import Encoder
+from stepeval_local.protocol.grammar import grammar_for
+from stepeval_local.records.result import Result, in_order
+
+Job = Future[Any]  # One call's work. The engine drops it once the future is done or cancelled.
+Jobs = dict[Job, "Judge"]  # The engine's thread holds this, so a pending job keeps its judge alive.
+
+
+class Judge:
+    """A loaded model. Calls from any number of threads and coroutines share its batches.
+
+    The options are those of `stepeval-local judge`, and `memory` is in GiB. `held_bytes` is the
+    part of it that the caller takes.
+    """
+
+    def __init__(
+        self, model: str | os.PathLike[str] | None = None, *, held_bytes: int = 0, **options: Any
+    ) -> None:
+        chosen = JudgeOptions(model, **options)
+        choose_gpus(chosen.device)  # A missing device is refused before a long download.
+        file = locate(model, chosen.quant, chosen.prompt)
+        plan, gpus = plan_for(file.shape, chosen.device, chosen.memory, held_bytes)
+        self.info = file.judge_info(chosen.max_tokens, plan.device)
+        self._outcomes = Outcomes(self.info, file.shape.context, plan)
+
+        with ThreadPoolExecutor(1) as loader:  # In native code, this thread would miss a Ctrl-C.
+            weights = result_of(loader.submit(Model, file.path, gpus, plan.gpu_layers))
+        self._encoder = Encoder(file.required_prompt, file.chat, file.token_rules, weights.tokenize)
+        code = __version__, build_description()
+        key = file.fingerprint, file.path.stat().st_mtime_ns, plan.gpu_layers, code
+        prefix = PrefixCache(self._encoder.prefix(), cache.prompt_states(), ascii(key))
+        threads = chosen.threads or threads_for(file.shape)
+        setup = Setup(weights, plan, threads, file.shape.context, file.end_tokens, prefix)
+        self._repetition_penalty = file.repetition_penalty
+        self._process = os.getpid()
+        self._jobs: Jobs = {}
+        self._worker = Worker(setup)
+        self._worker.ended.add_done_callback(partial(_fail_all, self._jobs))
+        self._close = weakref.finalize(self, _shut_down, self._worker, self._jobs, self._process)
+
+    def evaluate(self, case: AnyCase) -> Result:
+        """Judge one case. A case that cannot be judged gives a result with an `error`."""
+        future = self.submit(case)
+        try:
+            return result_of(future)
+        finally:
+            future.cancel()
+
+    async def evaluate_async(self, case: AnyCase) -> Result:
+        import asyncio  # Slow to import, and already loaded wherever this is awaited.
+
+        return await asyncio.wrap_future(self.submit(case))
+
+    def evaluate_many(self, cases: Iterable[AnyCase]) -> Generator[Result, None, None]:
+        """Yield results in input order. An iterator is read only a few batches ahead."""
+        if isinstance(cases, Sequence) and all(isinstance(case, AnyCase) for case in cases):
+            with closing(self.evaluate_unordered(cases)) as results:
+                yield from in_order(results)
+            return
+        ahead: deque[Future[Result]] = deque()
+        try:
+            for future in self.submit_each(cases):
+                ahead.append(future)
+                while ahead and (ahead[0].done() or len(ahead) >= defaults.READ_AHEAD):
+                    yield result_of(ahead[0])
+                    ahead.popleft()
+            while ahead:
+                yield result_of(ahead[0])
+                ahead.popleft()
+        finally:
+            for future in ahead:
+                future.cancel()
+
+    def evaluate_unordered(
+        self, cases: Sequence[AnyCase]
+    ) -> Generator[tuple[int, Result], None, None]:
+        """Yield each case's index and result as soon as it is judged."""
+        job: Job = Future()
+        finished: Queue[tuple[int, Result] | None] = Queue()
+        job.add_done_callback(lambda _: finished.put(None))
+
+        def deliver(index: int, result: Result) -> None:
+            finished.put((index, result))
+
+        def requests(ordered: list[tuple[int, AnyCase]]) -> Iterator[Request]:
+            for index, case in ordered:
+                if job.done():
+                    return
+                yield from self._requests(job, case, partial(deliver, index))
+
+        try:
+            self._start(job, requests(by_goal([*map(snapshot, cases)])))
+            for _ in range(len(cases)):
+                yield next_from(finished) or job.result()
+        finally:
+            job.cancel()
+
+    def submit(self, case: AnyCase) -> Future[Result]:
+        """Start on one case and return at once. Cancelling the future stops the work."""
+        job: Job = Future()
+        return self._start(job, self._requests(job, snapshot(case), partial(_settle, job)))
+
+    def submit_each(self, cases: Iterable[AnyCase]) -> Iterator[Future[Result]]:
+        """An exception in `cases` is the last future's, so that those before it are not lost."""
+        try:
+            yield from map(self.submit, cases)
+        except Exception as error:
+            failed: Future[Result] = Future()
+            failed.set_exception(error)
+            yield failed
+
+    def trace(self, case: Case, start: Sequence[int] = ()) -> Future[tuple[list[int], Completion]]:
+        """The prompt's token ids, and each token's margin in an answer that begins with `start`."""
+        job: Job = Future()
+
+        def requests() -> Iterator[Request]:
+            prompt = self._encoder.encode(case)
+            request = self._request(job, case, prompt, lambda done: _settle(job, (prompt, done)))
+            yield replace(request, trace_from=start, max_tokens=len(start) or request.max_tokens)
+
+        return self._start(job, requests())
+
+    def close(self) -> None:
+        """Stop all work and give the memory back."""
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _start(self, job: Job, requests: Iterator[Request]) -> Job:
+        if os.getpid() != self._process:
+            raise StepEvalError(
+                "A Judge does not survive a fork. Open one in the child process, or share this "
+                "one between threads, which is faster."
+            )
+        self._jobs[job] = self
+        job.add_done_callback(self._jobs.pop)
+        self._worker.submit(requests)
+        if self._worker.ended.done() or not self._close.alive:
+            _fail_all(self._jobs, self._worker.ended)
+        return job
+
+    def _requests(
+        self, job: Job, case: AnyCase, deliver: Callable[[Result], None]
+    ) -> Iterator[Request]:
+        """The case's request, or none after delivering an error. Runs on the engine's thread."""
+        if isinstance(case, BadCase):
+            return deliver(Result.about(case, self.info))
+        if problem := size_problem(case):
+            return deliver(self._outcomes.error(case, "too_long", problem))
+        try:
+            prompt = self._encoder.encode(case)
+        except ValueError as error:
+            return deliver(self._outcomes.error(case, "runtime", f"For this case, {error}."))
+        outcome = partial(self._outcomes.of, case, len(prompt))
+        yield self._request(job, case, prompt, lambda done: deliver(outcome(done)))
+        return None
+
+    def _request(
+        self, job: Job, case: Case, prompt: list[int], deliver: Callable[[Completion], None]
+    ) -> Request:
+        return Request(
+            prompt=prompt,
+            grammar=grammar_for(len(case.reference_steps), len(case.candidate_steps)),
+            max_tokens=self.info.max_tokens,
+            repetition_penalty=self._repetition_penalty,
+            may_override_end=lambda text: verdict_offset(text) is not None,
+            deliver=deliver,
+            is_abandoned=job.done,
+        )
+
+
+def _settle(job: Job, result: object) -> None:
+    with suppress(InvalidStateError):  # The caller may have cancelled it.
+        job.set_result(result)
+
+
+def _shut_down(worker: Worker, jobs: Jobs, process: int) -> None:
+    if os.getpid() == process:
+        _fail_all(
+            jobs, worker.ended
+        )  # First, or the batch that is cut short would be their result.
+        worker.close()
+
+
+def _fail_all(jobs: Jobs, ended: Future[None]) -> None:
+    cause = ended.exception() if ended.done() else None
+    for job in list(jobs):
+        with suppress(InvalidStateError):
+            job.set_exception(cause or StepEvalError("The judge is closed."))

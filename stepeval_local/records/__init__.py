@@ -1,0 +1,1 @@
+"""A result and its forms, the runs that results make up, and their summary."""

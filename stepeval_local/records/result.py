@@ -1,0 +1,151 @@
+"""What judging one case gives, and its form as a line of a results file."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, Self
+
+import msgspec
+
+from stepeval_local.protocol.case import AnyCase, BadCase, LeftOut, RunPosition
+from stepeval_local.protocol.verdict import Failure, Verdict, verdict_of
+from stepeval_local.records.annotations import annotate, annotations_in
+from stepeval_local.records.notebook import record_html
+
+FORMAT = 1
+
+ErrorKind = Literal["input", "too_long", "truncated", "invalid_answer", "runtime"]
+
+
+@dataclass(frozen=True, slots=True)
+class CaseError:
+    """Why a case has no verdict. `raw` is any text that the model wrote."""
+
+    kind: ErrorKind
+    message: str
+    raw: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    grammar_overrides: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class JudgeInfo:
+    model: str
+    revision: str | None
+    quant: str
+    fingerprint: str
+    prompt_sha256: str
+    max_tokens: int
+    device: str
+    version: str
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """What must be equal for two verdicts to come from the same judge."""
+        return self.fingerprint, self.prompt_sha256
+
+    def __str__(self) -> str:
+        revision = f"@{self.revision[:7]}" if self.revision else ""
+        return (
+            f"{self.model}{revision} {self.quant} "
+            f"(fingerprint {self.fingerprint[:12]}, prompt {self.prompt_sha256[:12]})"
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Result:
+    """A verdict or an error, never both, with the case and the judge behind it."""
+
+    id: Any
+    verdict: Verdict | None = None
+    error: CaseError | None = None
+    reasoning: str | None = None
+    critical_failures: list[Failure] | None = None
+    goal: str | None
+    reference_steps: Sequence[str] | None
+    candidate_steps: Sequence[str] | None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    left_out: Sequence[LeftOut] = field(default_factory=list)
+    usage: Usage = Usage()
+    run: RunPosition | None = None
+    judge: JudgeInfo
+    # What a user added to the record.
+    annotations: Mapping[str, Any] = field(default_factory=dict, compare=False)
+
+    @classmethod
+    def about(cls, case: AnyCase, judge: JudgeInfo, error: CaseError | None = None) -> Self:
+        """The part of a result that repeats its case. For a BadCase, that is the whole of it."""
+        return cls(
+            id=case.id,
+            error=CaseError("input", case.problem) if isinstance(case, BadCase) else error,
+            goal=case.goal,
+            reference_steps=case.reference_steps,
+            candidate_steps=case.candidate_steps,
+            metadata=case.metadata,
+            left_out=list(case.left_out),
+            run=case.run,
+            judge=judge,
+        )
+
+    def to_json(self) -> str:
+        """One line of ASCII, which no text in a case or an answer can break."""
+        record = {"format": FORMAT, **_plain(self)}
+        if record.pop("annotations"):
+            annotate(record := json.loads(json.dumps(record, default=_plain)), self.annotations)
+        try:
+            return json.dumps(record, default=_plain, allow_nan=False)
+        except ValueError:  # JSON has no NaN, which data frames use for an empty cell.
+            lax = json.dumps(record, default=_plain)
+            return json.dumps(json.loads(lax, parse_constant=lambda _: None))
+
+    def to_dict(self) -> dict[str, Any]:
+        record: dict[str, Any] = json.loads(self.to_json())
+        return record
+
+    def _repr_html_(self) -> str:
+        return record_html(self.to_dict(), str(self.judge))
+
+    @classmethod
+    def from_dict(cls, record: Mapping[str, Any]) -> Self:
+        """Read a record back. Raise ValueError for anything else."""
+        if not isinstance(record, Mapping) or "format" not in record:
+            raise ValueError("it has no format")
+        if record["format"] != FORMAT:
+            raise ValueError(f"its format is {record['format']!r} and this version reads {FORMAT}")
+        result = msgspec.convert({**record, "annotations": {}}, cls)  # Its error is a ValueError.
+        failures = result.critical_failures
+        is_judged = failures is not None and result.verdict == verdict_of(failures)
+        if result.verdict if result.error else not is_judged:
+            raise ValueError("its verdict, failures and error disagree")
+        added = annotations_in(record, _KNOWN)
+        return replace(result, annotations=added) if added else result
+
+
+_PARTS = {"error": CaseError, "usage": Usage, "run": RunPosition, "judge": JudgeInfo}
+_KNOWN = {part: {each.name for each in fields(kind)} for part, kind in _PARTS.items()}
+_KNOWN["critical_failures"] = {each.name for each in fields(Failure)}
+_KNOWN[""] = {"format", *(each.name for each in fields(Result))} - {"annotations"}
+
+
+def in_order(results: Iterable[tuple[int, Result]]) -> Iterator[Result]:
+    """Yield results by index, each as soon as all before it have come."""
+    early: dict[int, Result] = {}
+    due = 0
+    for index, result in results:
+        early[index] = result
+        while due in early:
+            yield early.pop(due)
+            due += 1
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "__dataclass_fields__"):
+        return {name: getattr(value, name) for name in value.__dataclass_fields__}
+    if isinstance(value, Mapping):
+        return dict(value)
+    return value.tolist() if hasattr(value, "tolist") else str(value)

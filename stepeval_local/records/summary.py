@@ -1,0 +1,126 @@
+"""The valid-plan rate of some results, and how far to trust it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from html import escape
+from typing import Any
+
+from stepeval_local._util.statistics import Interval, clustered_interval
+from stepeval_local._util.units import counted
+from stepeval_local.protocol.case import goal_key
+from stepeval_local.records.merging import missing_rows
+from stepeval_local.records.result import CaseError, JudgeInfo, Result
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`vpr` leaves errors out. `vpr_bounds` counts errors and missing rows both ways."""
+
+    cases: int
+    judged: int
+    errors: int
+    missing: int
+    no_failure: int
+    has_failure: int
+    overridden: int
+    vpr: float | None
+    vpr_ci95: Interval | None
+    vpr_bounds: Interval | None
+    errors_by_kind: dict[str, int]
+    judge: JudgeInfo | None  # None unless one judge gave every result.
+    size_known: bool = True  # A stream's records do not show whether it ran to its end.
+
+    @property
+    def is_complete(self) -> bool:
+        return not self.errors and not self.missing
+
+    def reaches(self, vpr: float) -> bool:
+        """The gate of `--fail-under`: errors and missing rows count as failures."""
+        return self.size_known and (self.vpr_bounds or [0])[0] >= vpr
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        errors = [] if self.errors else ["No errors."]
+        return "\n".join([self.rate_line(), *errors, *self.caveats()])
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(str(self))}</p>".replace("\n", "<br>")
+
+    def rate_line(self) -> str:
+        if self.vpr is None:
+            return f"No VPR: none of {counted(self.cases, 'case')} was judged."
+        return (
+            f"VPR {percent(self.vpr)} (95% CI {span(self.vpr_ci95)}): "
+            f"{self.no_failure:,} of {self.judged:,} judged have no critical failure."
+        )
+
+    def caveats(self) -> list[str]:
+        lines = []
+        if self.missing:
+            lines.append(f"UNFINISHED: {self.missing:,} of {self.cases:,} rows have no record.")
+        if self.errors:
+            kinds = ", ".join(f"{count:,} {kind}" for kind, count in self.errors_by_kind.items())
+            lines.append(f"{counted(self.errors, 'error')} ({kinds}), left out of the VPR.")
+        if not self.size_known:
+            lines.append("SIZE UNKNOWN: these records may be only the start of their run.")
+        elif lines:
+            lines.append(f"Over all {self.cases:,} rows, the VPR lies in {span(self.vpr_bounds)}.")
+        if self.overridden:
+            lines.append(f"The grammar changed a token in {counted(self.overridden, 'verdict')}.")
+        return lines
+
+
+def summarize(results: Iterable[Result], *, missing: int | None = None) -> Summary:
+    """`missing` defaults to the number of rows that the records' runs have and they lack."""
+    results = list(results)
+    missing = missing_rows(results) if missing is None else missing
+    judged = [result for result in results if result.verdict]
+    sizes = Counter(map(goal_key, judged))
+    passes = Counter(goal_key(result) for result in judged if result.verdict == "no_failure")
+    passed, cases = passes.total(), len(results) + missing
+    goals = [(passes[goal], size) for goal, size in sizes.items()]
+    judges = {result.judge.identity: result.judge for result in results}
+    size_known = all(result.run.rows for result in results if result.run)
+    bounds = (passed / cases, (passed + cases - len(judged)) / cases) if cases else None
+    return Summary(
+        cases=cases,
+        judged=len(judged),
+        errors=len(results) - len(judged),
+        missing=missing,
+        no_failure=passed,
+        has_failure=len(judged) - passed,
+        overridden=sum(result.usage.grammar_overrides > 0 for result in judged),
+        vpr=passed / len(judged) if judged else None,
+        vpr_ci95=clustered_interval(goals) if judged else None,
+        vpr_bounds=bounds if size_known else (0, 1),
+        errors_by_kind=dict(Counter(r.error.kind for r in results if r.error).most_common()),
+        judge=next(iter(judges.values())) if len(judges) == 1 else None,
+        size_known=size_known,
+    )
+
+
+def only_what_counts(result: Result) -> Result:
+    """A result with the same summary and none of the text, for a stream that may never end."""
+    error = result.error and CaseError(result.error.kind, "")
+    goal = str(hash(goal_key(result)))
+    return Result(
+        id=None,
+        verdict=result.verdict,
+        error=error,
+        goal=goal,
+        reference_steps=None,
+        candidate_steps=None,
+        usage=result.usage,
+        judge=result.judge,
+    )
+
+
+def percent(rate: float | None) -> str:
+    return "n/a" if rate is None else f"{rate:.1%}"
+
+
+def span(interval: Interval | None) -> str:
+    return "n/a" if interval is None else f"{interval[0]:.1%} to {interval[1]:.1%}"

@@ -1,0 +1,52 @@
+"""The manual's examples run, and its reference is the program's own."""
+
+import os
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT, ROWS, TINY, run, write_jsonl
+
+DOCS = ROOT / "docs"
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (DOCS / page).read_text("utf-8"))
+
+
+@pytest.fixture(autouse=True)
+def readers_files(monkeypatch):
+    """The files that the examples name, with the tiny model standing in for StepEval."""
+    monkeypatch.setenv("STEPEVAL_MODEL", str(TINY))
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    rows = [row | {"topic": "home", "label": "pass"} for row in ROWS]
+    write_jsonl("plans.jsonl", rows)
+    write_jsonl("other-plans.jsonl", rows[::5])
+
+
+def test_the_manual_has_each_commands_present_help():
+    script = runpy.run_path(str(DOCS / "update_commands.py"))
+    assert script["page"]() == (DOCS / "commands.md").read_text("utf-8"), "Run update_commands.py."
+
+
+@pytest.mark.parametrize("page", ["results.md", "input.md"])
+def test_shell_examples(page):
+    script = "\n".join(blocks(page, "sh"))
+    assert "stepeval-local" in script
+    subprocess.run(["sh", "-ec", script], check=True, capture_output=True)
+
+
+def test_python_examples():
+    pytest.importorskip("pandas")
+    shown = run("-c", "\n".join(blocks("python.md", "python")[:3]), command=sys.executable).stdout
+    assert shown.startswith("has_failure")
+    assert "VPR" in run(ROOT / "examples" / "python_api.py", command=sys.executable).stdout
+
+
+def test_links_lead_somewhere():
+    for page in [*ROOT.glob("*.md"), *DOCS.glob("*.md")]:
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
