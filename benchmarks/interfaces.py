@@ -3,24 +3,19 @@
 import os
 import time
 from collections.abc import Callable
-from typing import Any
 
 import click
-from measure import THREADS, print_table
+from cases import write_cases
+from measure import print_table
 from sides import ours
-from workload import ANSWER_TOKENS, Workload, random_workload, real_workload, write_cases
+from workload import Workload, workload_options
 
 from stepeval_local import Judge, read_cases
 from stepeval_local.protocol.prompt import numbered
 
 
-def judge_options(workload: Workload) -> dict[str, Any]:
-    limits = {"max_tokens": ANSWER_TOKENS, "memory": workload.memory_gib, "threads": THREADS}
-    return {"model": str(workload.model.path), "prompt": str(workload.prompt), **limits}
-
-
 def with_python(workload: Workload, count: int) -> None:
-    with Judge(**judge_options(workload)) as judge:
+    with Judge(**workload.judge_options) as judge:
         # An iterator, since a list takes the same path as the command line.
         assert len(list(judge.evaluate_many(iter(read_cases(write_cases(count)))))) == count
 
@@ -49,7 +44,7 @@ def with_inspect(workload: Workload, count: int) -> None:
         )
         for c in read_cases(write_cases(count))
     ]
-    task = Task(samples, solver=recorded_plan(), scorer=stepeval(**judge_options(workload)))
+    task = Task(samples, solver=recorded_plan(), scorer=stepeval(**workload.judge_options))
     logs = str(workload.prompt.with_name("inspect-logs"))
     [log] = eval(task, "mockllm/model", max_samples=128, display="none", log_dir=logs)
     assert log.status == "success"
@@ -57,11 +52,11 @@ def with_inspect(workload: Workload, count: int) -> None:
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--real", metavar="MODEL", help="Use this model's own answers.")
-@click.option("--prefix", default=2600)
+@workload_options
 @click.option("--cases", "count", default=64)
-def main(real: str | None, prefix: int, count: int) -> None:
-    workload = real_workload(real, prefix) if real else random_workload(4, prefix)
+def main(workload: Workload, count: int) -> None:
+    if workload.checkpoint:
+        raise click.UsageError("Pass --real: only the command is told where random answers end.")
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Keeps Ray on loopback.
     interfaces: dict[str, Callable[[Workload, int], object]] = {
         "Command line": lambda work, cases: ours(work, write_cases(cases)),
@@ -75,8 +70,7 @@ def main(real: str | None, prefix: int, count: int) -> None:
         interface(workload, cases)
         return time.perf_counter() - start
 
-    for cases in (1, 2):  # Imports Inspect, and saves both of the prefix's states.
-        with_inspect(workload, cases)
+    with_inspect(workload, 1)  # Imports Inspect, and saves the prefix.
     # One case's time holds the start-up, and the same work for every interface.
     times = {name: (seconds(each, 1), seconds(each, count)) for name, each in interfaces.items()}
     quickest = min(one for one, _ in times.values())

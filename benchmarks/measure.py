@@ -14,7 +14,7 @@ from pathlib import Path
 from stepeval_local._util.units import GIB
 from stepeval_local.engine.machine import default_threads
 from stepeval_local.native.devices import devices
-from stepeval_local.native.library import BINDINGS
+from stepeval_local.native.preflight import BINDINGS
 from stepeval_local.scoring.tables import markdown_table
 
 COMMAND = str(Path(sys.executable).with_name("stepeval-local"))

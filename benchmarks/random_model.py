@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from stepeval_local.conversion.architecture import Architecture, TensorSpec
 
-FULL_LAYERS = 36
 # The prompt's last token, then the start of an answer.
 OPENING = ["ĊĊ", '{"', "reason", "ing", '":', 'Ġ"']
 CONFIG = {

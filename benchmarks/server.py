@@ -7,9 +7,8 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -17,7 +16,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 from measure import THREADS, Measurement, peak_bytes, print_ratios
 from sides import prefix_text, requests_for
-from workload import ANSWER_TOKENS, Workload
+from workload import CELLS, Workload
 
 from stepeval_local.native.model import Model
 
@@ -37,53 +36,58 @@ class Flags:
 
 
 class Server:
-    def __init__(self, binary: Path, workload: Workload, cases: Path) -> None:
+    def __init__(self, binary: Path, workload: Workload, cases: Path, generators: int = 1) -> None:
         self._binary, self._workload = binary, workload
-        self._requests = requests_for(workload, cases)
-        model = Model(workload.model.path)
-        self._lengths = [len(model.tokenize(r["prompt"])) + ANSWER_TOKENS for r in self._requests]
-        model.close()
+        requests = requests_for(workload, cases)
+        self._goals = [requests[at : at + generators] for at in range(0, len(requests), generators)]
+        with closing(Model(workload.model.path)) as model:
+            self._lengths = [len(model.tokenize(r["prompt"])) + r["max_tokens"] for r in requests]
         self._url = ""
 
     def candidates(self) -> list[Flags]:
-        """As many slots as our own pool holds cases of the mean length.
+        """As many slots as our own KV cache holds cases of the mean length.
 
         Each slot then gets room for the longest case, which is more memory than we have.
         """
-        slots = round(self._workload.cells / fmean(self._lengths))
-        quantized = round(self._workload.cells / fmean(self._lengths) * 16 / 8.5)
+        slots = round(CELLS / fmean(self._lengths))
+        in_fours = slots // 4 * 4 or 1  # Repacked weights take four rows at a time.
         return [
             Flags(slots, "--no-repack -kvu"),
             Flags(slots, "--no-repack -no-kvu"),
             Flags(slots, "--no-repack -no-kvu -fa off"),
-            Flags(slots, "--no-repack -kvu --cache-reuse 64"),
-            Flags(slots, "-kvu"),
             Flags(slots, "-no-kvu"),
             Flags(slots, "-no-kvu -fa off"),
-            Flags(slots // 4 * 4 or 1, "-no-kvu"),  # Repacked weights take four rows at a time.
-            Flags(slots // 4 * 4 or 1, "-no-kvu -fa off"),
-            Flags(quantized, "--no-repack -no-kvu -ctk q8_0 -ctv q8_0"),
+            Flags(in_fours, "-no-kvu -fa off"),
+            Flags(round(slots * 16 / 8.5), "--no-repack -no-kvu -ctk q8_0 -ctv q8_0"),
         ]
 
     def search(self) -> Flags:
-        """Every slot judges the same two cases, so all flags get the same work a case."""
-        flags = list(dict.fromkeys(self.candidates()))
-        trials = [self._measure(each, [self._requests[:2]] * each.slots) for each in flags]
+        """Each slot judges a goal's first case with a quarter of its own tokens, to save time."""
+        flags, prefix = list(dict.fromkeys(self.candidates())), prefix_text(self._workload)
+        case = self._goals[0][0]
+        own = case["prompt"][len(prefix) :]
+        trial = case | {
+            "prompt": prefix + own[-len(own) // 4 :],
+            "max_tokens": case["max_tokens"] // 4,
+        }
+        trials = [self._measure(each, [[trial]] * each.slots) for each in flags]
         print_ratios(sorted(trials, key=lambda trial: trial.seconds_a_case))
         return min(zip(flags, trials, strict=True), key=lambda pair: pair[1].seconds_a_case)[0]
 
     def measure(self, flags: Flags) -> Measurement:
-        """Each slot gets a run of neighbouring cases, so that it can reuse a goal's tokens."""
-        count = len(self._requests)
-        cuts = [count * slot // flags.slots for slot in range(flags.slots + 1)]
-        return self._measure(flags, [self._requests[a:b] for a, b in pairwise(cuts)])
+        """Long answers go first, which no user could arrange, so that slots idle least."""
+        return self._measure(
+            flags, sorted(self._goals, key=lambda g: -sum(r["max_tokens"] for r in g))
+        )
 
-    def _measure(self, flags: Flags, shares: list[Requests]) -> Measurement:
+    def _measure(self, flags: Flags, goals: list[Requests]) -> Measurement:
+        """A free slot takes the next goal whole, so that it can reuse the goal's tokens."""
+        waiting = iter(goals)
+
         def judge(slot: int) -> int:
             greedy = {"id_slot": slot, "temperature": 0, "top_k": 1}
-            return sum(
-                self._call("completion", r | greedy)["tokens_predicted"] for r in shares[slot]
-            )
+            requests = (request | greedy for goal in waiting for request in goal)
+            return sum(self._call("completion", each)["tokens_predicted"] for each in requests)
 
         with self._started(flags) as process, ThreadPoolExecutor(flags.slots) as clients:
             self._fill_slots(flags.slots)
@@ -91,7 +95,7 @@ class Server:
             tokens = sum(clients.map(judge, range(flags.slots)))
             seconds = time.perf_counter() - start
             peak = peak_bytes(process.pid)
-        return Measurement(str(flags), sum(map(len, shares)), seconds, peak, tokens)
+        return Measurement(str(flags), sum(map(len, goals)), seconds, peak, tokens)
 
     def _fill_slots(self, slots: int) -> None:
         prefix = {"prompt": prefix_text(self._workload), "max_tokens": 1, "id_slot": 0}

@@ -12,25 +12,23 @@ from pathlib import Path
 from typing import Any
 
 from measure import COMMAND, THREADS, Measurement, run
-from workload import ANSWER_TOKENS, Workload, read_jsonl
+from workload import MAX_TOKENS, Workload, read_jsonl
 
 from stepeval_local import Case, read_cases, read_results
 from stepeval_local.protocol.grammar import grammar_for
-from stepeval_local.protocol.prompt import Prompt
 
 PEERS = Path(__file__).with_name("peers")
 
 
-def judge_options(workload: Workload) -> list[object]:
-    model = ["--model", workload.model.path, "--prompt", workload.prompt]
-    return [*model, "--max-tokens", ANSWER_TOKENS, "--memory", workload.memory_gib]
-
-
 def ours(workload: Workload, cases: Path, *more: object) -> Measurement:
+    told = [sys.executable, PEERS.with_name("answer_lengths.py")]
+    options = [
+        f"--{name.replace('_', '-')}={value}" for name, value in workload.judge_options.items()
+    ]
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "results.jsonl")
-        options = [*judge_options(workload), "--threads", THREADS, *more]
-        done = run(COMMAND, "judge", cases, "-o", output, *options, allowed=(0, 3))
+        command = [*(told if workload.checkpoint else [COMMAND]), "judge", cases, "-o", output]
+        done = run(*command, *options, "--threads", THREADS, *more, allowed=(0, 3))
         results = read_results(output)
     failed = [r.error for r in results if r.error and r.error.kind in ("runtime", "too_long")]
     assert not failed, failed[0]
@@ -57,7 +55,6 @@ def card(workload: Workload, cases: Path, python: Path) -> Measurement:
         "threads": THREADS,
         "prompt": workload.prompt.read_text(encoding="utf-8"),
         "cases": read_jsonl(cases),
-        "max_tokens": ANSWER_TOKENS,
     }
     os.environ["PYTHONPATH"] = str(PEERS.parents[1] / "tests" / "reference")
     done = run(python, PEERS / "model_card.py", stdin=json.dumps(job))
@@ -69,12 +66,12 @@ def card(workload: Workload, cases: Path, python: Path) -> Measurement:
 
 def requests_for(workload: Workload, cases: Path) -> list[dict[str, Any]]:
     """Each case as the text and the grammar that our own engine gets."""
-    prompt = Prompt(workload.prompt.read_text(encoding="utf-8"))
+    prompt = workload.model.required_prompt
     return [
         {
             "prompt": workload.model.chat.render(prompt.fill(case)),
             "grammar": grammar_for(len(case.reference_steps), len(case.candidate_steps)),
-            "max_tokens": ANSWER_TOKENS,
+            "max_tokens": case.metadata["answer_tokens"] if workload.checkpoint else MAX_TOKENS,
         }
         for case in read_cases(cases)
         if isinstance(case, Case)
@@ -82,5 +79,5 @@ def requests_for(workload: Workload, cases: Path) -> list[dict[str, Any]]:
 
 
 def prefix_text(workload: Workload) -> str:
-    prompt = Prompt(workload.prompt.read_text(encoding="utf-8"))
+    prompt = workload.model.required_prompt
     return workload.model.chat.render(prompt.fill(Case("\0", [], []))).partition(" \0")[0]

@@ -4,43 +4,43 @@ from pathlib import Path
 
 import click
 import sides
+from cases import write_cases
 from measure import print_ratios
 from server import Flags, Server
-from workload import random_workload, real_workload, write_cases
+from workload import CELLS, Workload, workload_options
 
 EXISTING = click.Path(exists=True, path_type=Path)
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--layers", default=4, help="Of the random model. Qwen3-8B has 36.")
-@click.option("--real", metavar="MODEL", help="Use this model's own answers instead.")
-@click.option("--prefix", default=2600, help="Tokens that every prompt shares.")
+@workload_options
 @click.option("--cases", "count", default=96)
-@click.option(
-    "--few", default=8, help="Cases for Llama, and half those for a default server. 0 skips."
-)
+@click.option("--generators", default=1, help="Cases for each goal.")
 @click.option("--server", type=EXISTING, help="A llama-server from the bindings' own source.")
+@click.option("--server-cases", type=int, help="Fewer, as long on average. [default: the same]")
 @click.option("--server-flags", type=(int, str), metavar="SLOTS FLAGS", help="Skip the search.")
+@click.option("--few", default=4, help="Cases for Llama, and half a default server's. 0 skips.")
 @click.option("--reference-python", type=EXISTING, help="A Python that has transformers.")
 def main(
-    layers: int,
-    real: str | None,
-    prefix: int,
+    workload: Workload,
     count: int,
-    few: int,
+    generators: int,
     server: Path | None,
+    server_cases: int | None,
     server_flags: tuple[int, str] | None,
+    few: int,
     reference_python: Path | None,
 ) -> None:
-    workload = real_workload(real, prefix) if real else random_workload(layers, prefix)
-    cases, one_case = write_cases(count), write_cases(1)
-    print(f"{workload.model.name}: {workload.cells:,} cells, --memory {workload.memory_gib:.2f}")
-    peer = Server(server, workload, cases) if server else None
+    print(f"{workload.model.name}: {CELLS:,} cells, --memory {workload.memory_gib:.2f}")
+    peer = server and Server(
+        server, workload, write_cases(server_cases or count, generators), generators
+    )
     best = Flags(*server_flags) if server_flags else peer.search() if peer else None
 
-    # This saves the prefix, as a first run does. A lone case would save another kind of state.
-    sides.ours(workload, write_cases(2), "--max-tokens", 1)
-    results = [sides.ours(workload, cases)]
+    sides.ours(
+        workload, write_cases(1), "--max-tokens", 1
+    )  # Saves the prefix, as a first run does.
+    results = [sides.ours(workload, write_cases(count, generators))]
     if peer and best:
         results.append(peer.measure(best))
     if server and few:
@@ -48,7 +48,7 @@ def main(
     if few:
         results.append(sides.bindings(workload, write_cases(few)))
     if reference_python:
-        results.append(sides.card(workload, one_case, reference_python))
+        results.append(sides.card(workload, write_cases(1), reference_python))
     print_ratios(results)
 
 

@@ -1,96 +1,102 @@
 """Where a run's time goes, and how near it is to the limit that llama.cpp's matrix products set."""
 
 import time
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
 import click
+from answer_lengths import end_answers_as_told
+from cases import write_cases
 from measure import THREADS, print_table
-from workload import ANSWER_TOKENS, Workload, random_workload, real_workload, write_cases
+from workload import Workload, workload_options
 
 from stepeval_local import Judge, read_cases
 from stepeval_local.engine.sampler import Sampler
 from stepeval_local.engine.scheduler import Scheduler
-from stepeval_local.native.attention import CascadeAttention, PrefillAttention
-from stepeval_local.native.context import BatchToken, Context
-from stepeval_local.native.grammar import Grammar
+from stepeval_local.native.attention import CascadeAttention
+from stepeval_local.native.context import Capacity, Context, Span
+from stepeval_local.native.host_kv import Segment
+from stepeval_local.native.library import llama
 from stepeval_local.native.model import Model
 
-seconds: dict[str, float] = Counter()  # type: ignore[assignment]
-rows: Counter[str] = Counter()
+seconds: dict[str, float] = defaultdict(float)
+counts: Counter[str] = Counter()
 
 
-def timed(owner: type, method: str, name: str | Callable[..., str]) -> None:
+def timed(owner: Any, method: str, name: str) -> None:
     original = getattr(owner, method)
 
-    def wrapper(self: object, *arguments: Any) -> Any:
+    def wrapper(*arguments: Any) -> Any:
         start = time.perf_counter()
         try:
-            return original(self, *arguments)
+            return original(*arguments)
         finally:
-            label = name if isinstance(name, str) else name(*arguments)
-            seconds[label] += time.perf_counter() - start
+            seconds[name] += time.perf_counter() - start
 
     setattr(owner, method, wrapper)
 
 
-def batch_kind(batch: list[BatchToken]) -> str:
-    kind = "decoding" if all(row.wants_logits for row in batch) else "prompts"
-    rows[kind] += len(batch)
-    rows[f"{kind} batches"] += 1
-    return kind
+def count_tokens() -> None:
+    run = Context.run
+
+    def counting(context: Context, spans: Sequence[Span]) -> Any:
+        outputs, tokens = sum(s.outputs for s in spans), sum(len(s.tokens) for s in spans)
+        counts.update(batches=1, decode=outputs, prefill=tokens - outputs)
+        return run(context, spans)
+
+    setattr(Context, "run", counting)  # noqa: B010
 
 
-def best_seconds_a_row(workload: Workload, wants_logits: bool) -> float:
+def best_seconds_a_token(workload: Workload, outputs: int) -> float:
     """A full batch with next to no context: all matrix products, and no attention."""
-    size = 128 if wants_logits else 256
+    size, timings = outputs or 256, []
     with closing(Model(workload.model.path)) as model:
-        options: Any = {"cells": 256, "slots": 128, "batch_rows": 256, "threads": THREADS}
-        with closing(Context(model, **options, on_cpu=True)) as context:
-            timings = []
-            for _ in range(5):
-                start = time.perf_counter()
-                context.run(
-                    [BatchToken(0, position, 1000, wants_logits) for position in range(size)]
-                )
-                timings.append(time.perf_counter() - start)
-                context.release(0)
+        context = Context(model, Capacity(256, 128, 256), THREADS)
+        for _ in range(5):
+            start = time.perf_counter()
+            context.run([Span(0, 0, [1000] * size, outputs)])
+            timings.append(time.perf_counter() - start)
+            context.kv.release(0)
+        context.close()
     return min(timings) / size
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("--real", metavar="MODEL", help="Use this model's own answers.")
-@click.option("--prefix", default=2600)
+@workload_options
 @click.option("--cases", "count", default=96)
-def main(real: str | None, prefix: int, count: int) -> None:
-    workload = real_workload(real, prefix) if real else random_workload(4, prefix)
+def main(workload: Workload, count: int) -> None:
     best = {
-        "prompts": best_seconds_a_row(workload, False),
-        "decoding": best_seconds_a_row(workload, True),
+        "prefill": best_seconds_a_token(workload, 0),
+        "decode": best_seconds_a_token(workload, 128),
     }
-    cases = read_cases(write_cases(count))
-    options: Any = {"prompt": workload.prompt, "memory": workload.memory_gib, "device": "cpu"}
-    with Judge(workload.model.path, max_tokens=ANSWER_TOKENS, **options) as judge:
-        timed(Context, "run", batch_kind)
-        timed(PrefillAttention, "__call__", "  of prompts, attention")
-        timed(CascadeAttention, "__call__", "  of decoding, attention")
-        timed(Sampler, "sample", "choosing tokens")
-        for method in ("__init__", "accept", "allowed"):
-            timed(Grammar, method, "  the grammar")
-        timed(Scheduler, "next_batch", "scheduling")
+    if workload.checkpoint:
+        end_answers_as_told()
+    with Judge(**workload.judge_options, device="cpu") as judge:
+        judge.trace(read_cases(write_cases(1))[0], [0]).result()  # type: ignore[arg-type]
+        count_tokens()
+        timed(llama, "llama_decode", "Batches")
+        timed(CascadeAttention, "run", "  of which attention")
+        timed(CascadeAttention, "__init__", "  of which writing attention's graph")
+        timed(Sampler, "sample", "Sampling, with the grammar")
+        timed(Scheduler, "next_batch", "Scheduling")
+        timed(Segment, "grow", "  of which growing the KV cache")
         start = time.perf_counter()
-        for _ in judge.evaluate_many(cases):
+        for _ in judge.evaluate_many(read_cases(write_cases(count))):
             pass
         total = time.perf_counter() - start
 
-    limit = sum(best[kind] * rows[kind] for kind in best)
-    parts = [*seconds.items(), ("whole run", total), ("matrix products alone, at best", limit)]
+    limit = sum(best[kind] * counts[kind] for kind in best)
+    alone = total - seconds["Batches"] + seconds["  of which writing attention's graph"]
+    parts = [*seconds.items(), ("Whole run", total), ("Python, on one thread", alone)]
+    parts.append(("The same tokens at llama.cpp's best matrix throughput", limit))
     table = [[name, f"{spent / count:.3f}", f"{spent / total:.1%}"] for name, spent in parts]
     print_table([["Part", "s/case", "Share"], *table])
-    print(f"\n{rows['decoding'] / rows['decoding batches']:.1f} sequences a decoding step;")
-    print(f"{rows['prompts'] / count:.0f} prompt tokens computed a case.")
+    print(f"\n{counts['decode'] / counts['batches']:.1f} sequences decode in a batch;")
+    print(
+        f"a case has {counts['prefill'] // count} prefill and {counts['decode'] // count} decode."
+    )
 
 
 if __name__ == "__main__":

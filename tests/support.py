@@ -4,7 +4,11 @@ import json
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
+import pytest
 
 from stepeval_local import Case
 from stepeval_local.protocol.case import RunPosition
@@ -17,6 +21,23 @@ TINY = DATA / "tiny-qwen3"
 COMMAND = str(Path(sys.executable).with_name("stepeval-local"))
 CASE_FIELDS = ("id", "goal", "reference_steps", "candidate_steps")
 JUDGE = JudgeInfo("a/model", None, "Q4_K_M", "f" * 64, "p" * 64, 4096, "cpu", "0.1.0")
+
+
+unix_only = pytest.mark.skipif(
+    sys.platform == "win32", reason="Windows has no such limits or signals"
+)
+
+
+def limited(**limits):
+    """Options that start a process under `setrlimit`'s limits, such as FSIZE."""
+
+    def set_limits():
+        import resource
+
+        for name, most in limits.items():
+            resource.setrlimit(getattr(resource, f"RLIMIT_{name}"), (most, most))
+
+    return {} if sys.platform == "win32" else {"preexec_fn": set_limits}
 
 
 def read_jsonl(path):
@@ -73,6 +94,17 @@ def start(*arguments, **options):
     return subprocess.Popen([COMMAND, *map(str, arguments)], **(streams | options))
 
 
+def kill(process):
+    """With its children, since on Windows a console script only starts Python."""
+    family = [psutil.Process(process.pid)]
+    with suppress(psutil.NoSuchProcess):
+        family += family[0].children(recursive=True)
+    for each in reversed(family):
+        with suppress(psutil.NoSuchProcess):
+            each.kill()
+    process.wait()
+
+
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():
@@ -109,3 +141,17 @@ def write_run(path, verdicts, name="plans", **more):
     return write_results(
         path, [made_up(v, f"goal {n}", n, size, name, **more) for n, v in numbered]
     )
+
+
+def assert_drafts_change_nothing(judge, monkeypatch):
+    """Each draft is right for three tokens and then wrong."""
+    prompt, done = judge.trace(CASES[4]).result()
+    right, steps = prompt + [choice.token for choice in done.trace], []
+
+    def draft(tokens):
+        steps.append(len(tokens))
+        return [*right[len(tokens) :][:3], 7, 7]
+
+    monkeypatch.setattr("stepeval_local.engine.batcher.draft_for", draft)
+    assert_known_answers([judge.evaluate(CASES[4])], KNOWN[4:5])
+    assert steps == list(range(len(prompt) + 1, len(right), 4))

@@ -16,5 +16,5 @@ model = AutoModelForCausalLM.from_pretrained(job["checkpoint"], dtype="auto").ev
 start, tokens = time.perf_counter(), 0
 for case in job["cases"]:
     prompt = prompt_ids(tokenizer, job["prompt"], case)
-    tokens += len(generate_ids(model, prompt, max_new_tokens=job["max_tokens"]))
+    tokens += len(generate_ids(model, prompt, max_new_tokens=case["answer_tokens"]))
 print(json.dumps([time.perf_counter() - start, tokens]))

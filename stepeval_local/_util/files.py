@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 import sys
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,6 +14,8 @@ from filelock import FileLock, Timeout
 
 from stepeval_local._util.errors import StepEvalError
 from stepeval_local._util.units import size_text
+
+_RENAME_TRIES = 100 if sys.platform == "win32" else 0
 
 Source = str | os.PathLike[str]  # A file, or - for standard input.
 
@@ -36,9 +39,19 @@ def replacing(
             os.fsync(written.fileno())
         if path.exists():
             scratch.chmod(mode)  # What its owner granted beyond the umask.
-        scratch.replace(path)
+        _rename(scratch, path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _rename(scratch: Path, path: Path) -> None:
+    """Windows refuses while a virus scanner or a reader has either file open, which is brief."""
+    for _ in range(_RENAME_TRIES):
+        with suppress(PermissionError):
+            scratch.replace(path)
+            return
+        time.sleep(0.1)
+    scratch.replace(path)
 
 
 def _most_private(sources: Iterable[Source], folder: Path) -> int:
@@ -71,9 +84,8 @@ def sole_writer(path: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        with suppress(
-            OSError
-        ):  # Windows cannot remove it while it is held, and does so on release.
+        # Windows cannot remove it while it is held, and does so on release.
+        with suppress(OSError):
             Path(lock.lock_file).unlink()
         lock.release()
 

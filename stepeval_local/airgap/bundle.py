@@ -15,7 +15,12 @@ from stepeval_local._util.units import MIB
 from stepeval_local.airgap import install, wheels
 from stepeval_local.airgap.notices import licence_files
 from stepeval_local.airgap.own_wheel import PROJECT, write_own_wheel
-from stepeval_local.airgap.portable import add_portable_build, check_build, oldest_glibc
+from stepeval_local.airgap.portable import (
+    add_microsoft_runtime,
+    add_portable_build,
+    check_build,
+    oldest_glibc,
+)
 from stepeval_local.airgap.target import Target
 from stepeval_local.doctor.selftest import make_self_test, self_test_path
 from stepeval_local.judge.judge import Judge
@@ -56,7 +61,7 @@ def write_bundle(folder: Path, model: str | None, target: Target) -> None:
 def _claim(folder: Path, target: Target) -> None:
     """Refuse a folder in which a user's own files, or another bundle, could be overwritten."""
     manifest = folder / install.MANIFEST
-    others = sorted({path.name for path in folder.glob("[!.]*")} - {"wheels"})
+    others = sorted({path.name for path in folder.glob("[!.]*")} - {"wheels", "runtime"})
     if not others:
         folder.mkdir(parents=True, exist_ok=True)
         _write(manifest, json.dumps({"for": str(target)}).encode())
@@ -115,6 +120,7 @@ def _seal(
     def names(*paths: Path) -> list[str]:
         return [path.relative_to(folder).as_posix() for path in paths]
 
+    runtime = add_microsoft_runtime(folder / "runtime", chosen[wheels.BINDINGS])
     readme = (resources.files(__package__) / "bundle_readme.md").read_text(encoding="utf-8")
     written = licence_files(chosen, model) | {
         "README.md": readme.format(target=target, model=f"{model.name} {model.quant}").encode(),
@@ -129,6 +135,7 @@ def _seal(
         "version": __version__,
         "pip": names(chosen["pip"].path)[0],
         "wheels": sorted(names(*(wheel.path for wheel in chosen.values()))),
+        "runtime": names(*runtime),
         "model": names(gguf, self_test_path(gguf)),
     }
     written[install.MANIFEST] = json.dumps(manifest, indent=2).encode()
@@ -136,7 +143,7 @@ def _seal(
     for name, content in written.items():
         _write(folder / name, content)
     listed = sorted(
-        [*written, *names(gguf, self_test_path(gguf), *(w.path for w in chosen.values()))]
+        [*written, *names(gguf, self_test_path(gguf), *runtime, *(w.path for w in chosen.values()))]
     )
     sums = "".join(f"{install.sha256(folder / name)}  {name}\n" for name in listed)
     _write(folder / install.CHECKSUMS, sums.encode())

@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import argparse
 import hashlib
+import io
 import json
 import os
 import platform
@@ -20,6 +21,10 @@ MANIFEST = "bundle.json"
 CHECKSUMS = "SHA256SUMS"
 _MARKER = ".stepeval-local"
 _WINDOWS = os.name == "nt"
+# Under the name `pip`, it refuses to install itself on Windows.
+_PIP = """import runpy, sys
+sys.path.insert(0, sys.argv.pop(1))
+runpy.run_module("pip", run_name="__main__")"""
 
 
 class Refusal(Exception):
@@ -47,6 +52,7 @@ def checked_manifest(bundle: Path) -> dict[str, Any]:
     if not faults:
         manifest: dict[str, Any] = json.loads((bundle / MANIFEST).read_bytes())
         needed = [MANIFEST, "install.py", *manifest["wheels"], *manifest["model"]]
+        needed += manifest["runtime"]
         faults = [f"{CHECKSUMS} does not list {name}." for name in needed if name not in sums]
     if faults:
         raise Refusal("\n".join([*faults, "Copy the bundle again."]))
@@ -82,7 +88,15 @@ def check_prefix(prefix: Path, bundle: Path, manifest: dict[str, Any]) -> None:
 
 
 def pip_install(python: Path, bundle: Path, manifest: dict[str, Any], *options: str) -> None:
-    pip = [str(python), "-I", str(bundle / manifest["pip"] / "pip"), "--isolated", "--no-cache-dir"]
+    pip = [
+        str(python),
+        "-I",
+        "-c",
+        _PIP,
+        str(bundle / manifest["pip"]),
+        "--isolated",
+        "--no-cache-dir",
+    ]
     install = [
         "install",
         "--no-index",
@@ -108,6 +122,8 @@ def install(bundle: Path, manifest: dict[str, Any], prefix: Path) -> Path:
     venv.create(prefix, symlinks=not _WINDOWS)
     scripts = prefix / ("Scripts" if _WINDOWS else "bin")
     pip_install(scripts / "python", bundle, manifest)
+    for name in manifest["runtime"]:
+        shutil.copy(bundle / name, prefix / "Lib" / "site-packages" / "llama_cpp" / "lib")
 
     models = prefix / "share" / "stepeval-local"  # Where `judge` looks when given no model.
     models.mkdir(parents=True, exist_ok=True)
@@ -133,11 +149,18 @@ def put_on_path(command: Path) -> None:
     if found and Path(found).resolve().parent == command.resolve().parent:
         print("Installed. Run: stepeval-local judge FILE")
     else:
-        print(f'Installed. Run: "{command}" judge FILE\nOr put that folder first on your PATH.')
+        start = "& " if _WINDOWS else ""  # PowerShell runs a quoted path only after it.
+        print(
+            f'Installed. Run: {start}"{command}" judge FILE\nOr put that folder first on your PATH.'
+        )
 
 
 def main() -> int:
-    data = Path(os.environ["LOCALAPPDATA"]) if _WINDOWS else Path.home() / ".local" / "share"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    data = Path.home() / ".local" / "share"
+    if _WINDOWS:  # Not LOCALAPPDATA itself, where the cache has a folder of the same name.
+        data = Path(os.environ["LOCALAPPDATA"], "Programs")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--prefix", type=Path, default=data / "stepeval-local", help="%(default)s")
     prefix, bundle = parser.parse_args().prefix.absolute(), Path(__file__).resolve().parent

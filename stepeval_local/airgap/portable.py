@@ -1,5 +1,6 @@
 """A build of llama.cpp that chooses its instruction set on the machine where it runs."""
 
+import os
 import re
 import shutil
 import sysconfig
@@ -38,7 +39,7 @@ def add_portable_build(folder: Path, bindings: Requirement, device: str) -> None
             options = ["--no-deps", "--no-cache-dir", f"--no-binary={bindings.name}"]
             pip(
                 ["wheel", *options, "-w", staging, str(bindings)],
-                f"llama.cpp did not compile. It needs a C++ compiler, and for cuda the CUDA "
+                f"llama.cpp did not compile. It needs a C++ compiler, and for a GPU its "
                 f"toolkit. A wheel of {bindings} that you put in {folder} is used instead.",
                 {"CMAKE_ARGS": flags},
             )
@@ -66,3 +67,23 @@ def oldest_glibc(wheel: Wheel) -> list[int] | None:
         re.findall(rb"GLIBC_(\d+)\.(\d+)", code) for _, code in wheel.files("llama_cpp/lib/.+")
     )
     return max(([int(a), int(b)] for found in symbols for a, b in found), default=None)
+
+
+def add_microsoft_runtime(folder: Path, wheel: Wheel) -> list[Path]:
+    """The C++ libraries that a build by Visual Studio needs. Python does not bring these."""
+    libraries = dict(wheel.files(r"llama_cpp/lib/.+\.dll"))
+    named = (re.findall(rb"(?i)(?:msvcp|vcomp)140\w*\.dll", code) for code in libraries.values())
+    needed = {name.decode().lower() for names in named for name in names}
+    paths = [folder / name for name in sorted(needed - {Path(n).name.lower() for n in libraries})]
+    for path in paths:
+        here = Path(os.environ.get("SYSTEMROOT", "C:/Windows"), "System32", path.name)
+        if not path.exists() and not here.exists():
+            raise StepEvalError(
+                f"{wheel.path.name} needs {path.name}. Copy it into {folder} from the System32 "
+                "folder of a Windows that has the Visual C++ Redistributable, and run this again."
+            )
+        if not path.exists():
+            folder.mkdir(exist_ok=True)
+            with replacing(path) as scratch:
+                shutil.copyfile(here, scratch)
+    return paths

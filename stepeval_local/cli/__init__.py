@@ -19,6 +19,7 @@ from stepeval_local.cli.compare import compare
 from stepeval_local.cli.convert import convert
 from stepeval_local.cli.doctor import doctor
 from stepeval_local.cli.judge import judge
+from stepeval_local.cli.models import models
 from stepeval_local.cli.report import report
 from stepeval_local.cli.status import Status
 
@@ -26,7 +27,7 @@ _SECONDS_TO_TIDY_UP = 1.2
 
 
 @click.group(
-    commands=[judge, report, compare, convert, doctor, bundle],
+    commands=[judge, report, compare, convert, models, doctor, bundle],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__)
@@ -61,8 +62,11 @@ class _Notices(logging.Handler):
 
 
 def _set_up_output() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    # Redirected on Windows, a stream would be in a code page that lacks most characters.
+    encoding = "utf-8" if sys.platform == "win32" else None
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=encoding, errors="backslashreplace", line_buffering=True)
     log.handlers = [_Notices()]
     log.setLevel(logging.INFO)
     log.propagate = False

@@ -78,7 +78,11 @@ def _verdict(result: Result, width: int = 0) -> str:
 
 
 def _wants_colour() -> bool:
-    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    if not sys.stdout.isatty() or os.environ.get("NO_COLOR"):
+        return False
+    from rich.console import detect_legacy_windows
+
+    return not detect_legacy_windows()  # That console would print the codes.
 
 
 def _width() -> int:

@@ -7,13 +7,13 @@ from stepeval_local.cli.status import Status
 
 
 @click.command()
-@judge_options("model")
+@judge_options("model", "device")
 @json_option()
-def doctor(model: str | None, as_json: bool) -> Status:
+def doctor(model: str | None, device: str, as_json: bool) -> Status:
     """Check that this machine can judge.
 
     With a model on disk, it also checks the file, runs its self-test and measures the speed,
-    which takes a few minutes with an 8B model on a CPU.
+    which takes a few minutes with an 8B model on a CPU. With a GPU, it times the CPU too.
     """
     from dataclasses import asdict
 
@@ -21,7 +21,7 @@ def doctor(model: str | None, as_json: bool) -> Status:
     from stepeval_local.doctor.checkup import run_checks
 
     checks = []
-    for check in run_checks(model):
+    for check in run_checks(model, device):
         checks.append(check)
         if not as_json:
             status = check.status.upper() if check.status == "failed" else check.status

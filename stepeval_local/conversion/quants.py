@@ -1,11 +1,13 @@
 """The type of each tensor in each quantization, as llama.cpp's `llama-quant.cpp` chooses it."""
 
 import math
+from dataclasses import fields
 
 from gguf import GGML_QUANT_SIZES, LlamaFileType
 from gguf import GGMLQuantizationType as Type
 
 from stepeval_local.conversion.architecture import Architecture, TensorSpec
+from stepeval_local.model_format.shape import ModelShape, SizedShape
 
 FILE_TYPES = {
     "q4_k_m": LlamaFileType.MOSTLY_Q4_K_M,
@@ -33,12 +35,21 @@ def tensor_size(spec: TensorSpec, kind: Type) -> int:
     return math.prod(spec.shape) // block_values * block_bytes
 
 
+def sized(architecture: Architecture, quant: str) -> SizedShape:
+    """The model as it will be once it is converted."""
+    sizes = {s: tensor_size(s, tensor_type(s, architecture, quant)) for s in architecture.tensors()}
+    in_layers = sum(size for spec, size in sizes.items() if spec.layer is not None)
+    return SizedShape(
+        **{each.name: getattr(architecture, each.name) for each in fields(ModelShape)},
+        weight_bytes=sum(sizes.values()),
+        layer_bytes=in_layers // architecture.layers,
+        embedding_bytes=0 if architecture.tied else next(iter(sizes.values())),
+    )
+
+
 def file_size(architecture: Architecture, quant: str) -> int:
     """The size of the GGUF, with an allowance for its tokenizer."""
-    tensors = (
-        tensor_size(spec, tensor_type(spec, architecture, quant)) for spec in architecture.tensors()
-    )
-    return sum(tensors) + 64 * architecture.vocabulary
+    return sized(architecture, quant).weight_bytes + 64 * architecture.vocabulary
 
 
 def _is_sensitive(spec: TensorSpec, architecture: Architecture) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stepeval_local._util.files import replacing, sole_writer
-from stepeval_local._util.terminal import progress
+from stepeval_local._util.progress import progress
 from stepeval_local.conversion.checkpoint import Checkpoint
 from stepeval_local.conversion.gguf_output import GgufOutput
 from stepeval_local.conversion.quants import tensor_type

@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 from stepeval_local._util import defaults
 from stepeval_local._util.errors import InputError, StepEvalError
@@ -9,12 +11,15 @@ from stepeval_local._util.units import size_text
 from stepeval_local._util.waiting import result_of
 from stepeval_local.doctor.check import Check
 from stepeval_local.doctor.selftest import built_in_cases, run_self_test, self_test_path
-from stepeval_local.engine import machine
+from stepeval_local.engine.gpus import choose_gpus, idle_gpu, install_command
+from stepeval_local.engine.machine import default_threads
+from stepeval_local.engine.planning import plan_for
+from stepeval_local.judge.fit import least_cells
 from stepeval_local.judge.judge import Judge
 from stepeval_local.model_format.model_file import ModelFile
-from stepeval_local.model_format.shape import QWEN3_8B_Q4_K_M, SizedShape
+from stepeval_local.model_format.shape import QWEN3_8B_Q4_K_M
 from stepeval_local.models.locate import default_model, find_converted, obtain
-from stepeval_local.native.devices import back_ends, devices
+from stepeval_local.native.devices import back_ends
 from stepeval_local.protocol.prompt import load_prompt
 
 _ONE_CASE_CELLS = 4096
@@ -22,14 +27,18 @@ _SPEED_TOKENS = 256
 _COPY_AGAIN = "Convert or copy the model again."
 
 
-def machine_and_model_checks(model: str | None) -> Iterator[Check]:
-    yield _device()
+def machine_and_model_checks(model: str | None, device: str) -> Iterator[Check]:
+    try:
+        yield _device(device)
+    except StepEvalError as error:
+        yield Check("device", "failed", str(error))
+        return
     try:
         file = _model_file(model)
     except StepEvalError as error:
         yield Check("model", "failed", str(error))
         return
-    yield (memory := _memory(file.shape if file else QWEN3_8B_Q4_K_M))
+    yield (memory := _memory(file, device))
     if not file:
         remedy = "`stepeval-local convert` or the first `judge` downloads it."
         yield Check(
@@ -40,7 +49,7 @@ def machine_and_model_checks(model: str | None) -> Iterator[Check]:
     yield (integrity := _integrity(file))
     if "failed" not in (memory.status, integrity.status):
         try:
-            yield from _judging(file)
+            yield from _judging(file, device)
         except StepEvalError as error:
             yield Check("judging", "failed", str(error))
 
@@ -55,19 +64,21 @@ def _model_file(model: str | None) -> ModelFile | None:
         return obtain(name, None, load_prompt("generic"))
 
 
-def _device() -> Check:
-    gpus = [f"{d.kind} ({d.description})" for d in devices() if d.kind in ("cuda", "metal")]
-    used = ", ".join(gpus) or f"cpu, {machine.default_threads()} threads"
+def _device(device: str) -> Check:
+    gpus = [f"{gpu.kind} ({gpu.description})" for gpu in choose_gpus(device)]
+    used = ", ".join(gpus) or f"cpu, {default_threads()} threads"
     detail = f"{used}; back ends: {', '.join(back_ends())}"
-    if idle := machine.idle_gpu():
-        remedy = f"This build cannot use the GPU. Run: {machine.install_command(idle)}"
+    if idle := idle_gpu():
+        remedy = f"This build cannot use the GPU. Run: {install_command(idle)}"
         return Check("device", "warning", detail, remedy)
     return Check("device", "ok", detail)
 
 
-def _memory(shape: SizedShape) -> Check:
+def _memory(file: ModelFile | None, device: str) -> Check:
+    shape, prompt = (file.shape, file.prompt) if file else (QWEN3_8B_Q4_K_M, None)
+    cells = least_cells(shape, prompt, _SPEED_TOKENS) if prompt else 0
     try:
-        plan, _ = machine.plan_for(shape, "auto", None)
+        plan, _ = plan_for(shape, cells, device, None, path=file.path if file else None)
     except StepEvalError as error:
         return Check("memory", "failed", str(error))
     detail = (
@@ -100,23 +111,42 @@ def _integrity(file: ModelFile) -> Check:
     )
 
 
-def _judging(file: ModelFile) -> Iterator[Check]:
-    with Judge(file.path, prompt=file.prompt or "generic", max_tokens=_SPEED_TOKENS) as judge:
-        cases = list(built_in_cases())
-        result_of(judge.trace(cases[0], [0]))  # Computes the prefix, which a long run does once.
+def _judging(file: ModelFile, device: str) -> Iterator[Check]:
+    options: dict[str, Any] = {"prompt": file.prompt or "generic", "max_tokens": _SPEED_TOKENS}
+    with Judge(file.path, device=device, **options) as judge:
         if (path := self_test_path(file.path)).exists():
             try:
                 yield Check("self-test", "ok", run_self_test(judge, path))
             except (ValueError, LookupError, TypeError) as error:
                 yield Check("self-test", "failed", str(error), "Do not trust this installation.")
-        start = time.perf_counter()
-        results = list(judge.evaluate_many(cases))
-        speed = round(3600 * len(cases) / (time.perf_counter() - start))
+        yield (speed := _speed(judge, "speed"))
+    if judge.info.device == "cpu":
+        return
+    try:
+        with Judge(file.path, device="cpu", **options) as on_cpu:
+            other = _speed(on_cpu, "cpu speed")
+    except StepEvalError as error:  # A card may hold a model that the host's memory does not.
+        other = Check("cpu speed", "warning", str(error))
+    if (other.cases_per_hour or 0) > (speed.cases_per_hour or 0):
+        other = replace(other, status="warning", remedy="The CPU is faster. Pass --device cpu.")
+    yield other
+
+
+def _speed(judge: Judge, name: str) -> Check:
+    cases = list(built_in_cases())
+    # A long run computes the prefix and compiles a GPU's kernels once, so neither is timed.
+    warm_up = cases[:1] if judge.info.device == "cpu" else cases
+    for trace in [judge.trace(case, [0, 0]) for case in warm_up]:
+        result_of(trace)
+    start = time.perf_counter()
+    results = list(judge.evaluate_many(cases))
+    speed = round(3600 * len(cases) / (time.perf_counter() - start))
     for result in results:
         if result.error and result.error.kind == "runtime":
             raise StepEvalError(result.error.message)
     tokens = sum(result.usage.completion_tokens for result in results) // len(cases)
     detail = (
-        f"{speed:,} cases per hour, on {len(cases)} short cases with answers of {tokens} tokens"
+        f"{speed:,} cases per hour on {judge.info.device}, "
+        f"with {len(cases)} short cases and answers of {tokens} tokens"
     )
-    yield Check("speed", "ok", detail, cases_per_hour=speed)
+    return Check(name, "ok", detail, cases_per_hour=speed)

@@ -1,23 +1,29 @@
-"""The answers being written, and a KV pool that grows to fit them. One thread uses it."""
+"""The answers being generated, a batch at a time. One thread uses it."""
 
-import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stepeval_local.engine.memory import CELL_BLOCK, Plan
+from stepeval_local.engine.capacity import Sizing
+from stepeval_local.engine.drafts import MOST_DRAFTED, draft_for
+from stepeval_local.engine.kv_cache import KVCache
+from stepeval_local.engine.lengths import AnswerLengths
+from stepeval_local.engine.memory import Plan
 from stepeval_local.engine.prefix_cache import PrefixCache
-from stepeval_local.engine.request import Completion, FinishReason, Request
+from stepeval_local.engine.request import Activity, FinishReason, Request
 from stepeval_local.engine.sampler import Sampler
-from stepeval_local.engine.scheduler import TYPICAL_ANSWER, Scheduler
+from stepeval_local.engine.scheduler import Scheduler
 from stepeval_local.engine.sequence import SequenceState
-from stepeval_local.native.context import BatchToken, Context, StopFlag
+from stepeval_local.model_format.shape import ModelShape
+from stepeval_local.native.context import Capacity, Context, Span, StopFlag
 from stepeval_local.native.model import Model
 
-# Outgrowing a pool means computing its cells again, which can double a lone case's time.
-_LONG_ANSWER = 1024
+_CPU_TILE = 16  # ggml's quantized products work on this many tokens at a time, full or not.
+_DECODE_COST = 2  # A generated token takes about as long as this many of a prompt.
 
 Answer = SequenceState[Sampler]
 
@@ -25,17 +31,14 @@ Answer = SequenceState[Sampler]
 @dataclass(frozen=True)
 class Setup:
     model: Model
+    shape: ModelShape
     plan: Plan
     threads: int
-    context_length: int
     end_tokens: frozenset[int]
     prefix: PrefixCache
 
 
-@dataclass(frozen=True)
-class _Pool:
-    cells: int
-    sequences: int
+class _Open(NamedTuple):
     context: Context
     scheduler: Scheduler[Sampler]
 
@@ -43,21 +46,21 @@ class _Pool:
 class Batcher:
     def __init__(self, setup: Setup, stop: StopFlag) -> None:
         self.answers: list[Answer] = []  # Oldest first.
-        self._setup = setup
-        self._stop = stop
-        self._pool: _Pool | None = None
-        self._has_new_answers = False
+        self._setup, self._stop = setup, stop
+        self._prefix = np.array(setup.prefix.tokens)
+        self._sizing = Sizing(setup.plan, len(self._prefix))
+        self._lengths = AnswerLengths()
+        self._open: _Open | None = None
 
     def add(self, request: Request) -> None:
-        if reason := self._lacks_room(len(request.prompt)):
-            request.deliver(Completion(reason))
-            return
         sampler = Sampler(request, self._setup.model, self._setup.end_tokens)
-        answer = SequenceState(request.prompt, request.max_tokens, sampler)
+        answer = SequenceState(request.prompt, request.max_tokens, sampler, self._prefix)
+        if reason := self._lacks_room(answer):
+            request.deliver(sampler.close(reason))
+            return
         self.answers.append(answer)
-        self._has_new_answers = True
-        if self._pool:
-            self._pool.scheduler.waiting.append(answer)
+        if self._open:
+            self._open.scheduler.waiting.append(answer)
 
     def step(self) -> None:
         """Run one batch. A failure ends the answers that were in it, and no others."""
@@ -66,30 +69,77 @@ class Batcher:
         if not self.answers:
             return
         at_risk = list(self.answers)
+        capacity = self._sizing.fitting(self.answers, self._open and self._open.context.capacity)
         try:
-            pool = self._fitting_pool()
-            spans = pool.scheduler.next_batch()
-            at_risk = [answer for answer, _ in spans]
-            rows = [
-                BatchToken(answer.seq_id, at, answer.tokens[at], at == len(answer.tokens) - 1)
-                for answer, positions in spans
-                for at in positions
-            ]
-            logits = pool.context.run(rows)
-        except (RuntimeError, MemoryError) as error:
-            self._close_pool()  # Its cells may no longer be what the scheduler thinks.
+            context, scheduler = self._opened(capacity)
+            with self._drafting(capacity) as draft:
+                batch = scheduler.next_batch()
+                at_risk, spans = (
+                    [answer for answer, _ in batch],
+                    [_span(*each, draft) for each in batch],
+                )
+            logits = context.run(spans)
+        except MemoryError as error:
+            self._close_context()
+            if not self._sizing.shrink(capacity, self.answers):
+                longest = max(self.answers, key=lambda answer: answer.own_tokens)
+                self._end(longest, FinishReason.ERROR, str(error) or "memory ran out")
+        except RuntimeError as error:
+            self._close_context()  # Its cells may no longer be what the scheduler thinks.
             for answer in at_risk:
                 self._end(answer, FinishReason.ERROR, str(error))
-            return
-        ready = [answer for answer in at_risk if not answer.pending]
-        for answer, row in zip(ready, logits, strict=True):
-            self._sample(answer, row)
+        else:
+            if draft:
+                self._verify(self.answers[0], draft, logits, context)
+                return
+            for answer, row in zip([a for a in at_risk if not a.pending], logits, strict=True):
+                self._sample(answer, row)
+
+    def activity(self) -> Activity:
+        """Any thread may ask."""
+        answers, under_way = list(self.answers), 0.0
+        for each in answers:
+            remaining = self._lengths.remaining(each.generated, each.max_tokens)
+            done = max(0, each.computed - each.in_prefix) + (_DECODE_COST - 1) * each.generated
+            under_way += done / (
+                done + min(each.pending, each.own_tokens) + _DECODE_COST * remaining
+            )
+        return Activity(
+            self._setup.prefix.done, under_way, answers[0].work.text if answers else b""
+        )
 
     def close(self) -> None:
-        self._close_pool()
+        self._close_context()
         for answer in self.answers:
             answer.work.close(FinishReason.ERROR)
         self.answers.clear()
+
+    @contextmanager
+    def _drafting(self, capacity: Capacity) -> Iterator[list[int]]:
+        """While a lone answer is scheduled, its draft counts among its tokens."""
+        answer, draft = self.answers[0], []
+        if len(self.answers) == 1 and answer.generated and answer.pending == 1:
+            room = min(
+                capacity.cells - len(self._prefix) - answer.own_tokens, capacity.batch_tokens - 1
+            )
+            draft = draft_for(answer.tokens)[:room]
+        length = len(answer.tokens)
+        answer.tokens += draft
+        try:
+            yield draft
+        finally:
+            del answer.tokens[length:]
+
+    def _verify(
+        self, answer: Answer, draft: list[int], logits: NDArray[np.float32], context: Context
+    ) -> None:
+        """Each token is still the sampler's. The draft only says whose logits are at hand."""
+        for row, drafted in zip(logits, [*draft, None], strict=True):
+            answer.computed = len(answer.tokens)
+            self._sample(answer, row)
+            if not self.answers or answer.tokens[-1] != drafted:
+                break
+        context.kv.truncate(answer.seq_id, answer.computed)
 
     def _sample(self, answer: Answer, logits: NDArray[np.float32]) -> None:
         try:
@@ -101,77 +151,54 @@ class Batcher:
             self._end(answer, token)
             return
         answer.tokens.append(token)
-        if reason := self._lacks_room(len(answer.tokens)):
+        if reason := self._lacks_room(answer):
             self._end(answer, reason)
         elif answer.generated == answer.max_tokens:
             self._end(answer, FinishReason.LENGTH)
 
-    def _lacks_room(self, tokens: int) -> FinishReason | None:
-        if tokens >= self._setup.context_length:
+    def _lacks_room(self, answer: Answer) -> FinishReason | None:
+        if len(answer.tokens) >= self._setup.shape.context:
             return FinishReason.CONTEXT_FULL
-        return FinishReason.OUT_OF_MEMORY if tokens > self._setup.plan.max_cells else None
+        fits = len(self._prefix) + answer.own_tokens <= self._setup.plan.max_cells
+        return None if fits else FinishReason.OUT_OF_MEMORY
 
     def _end(self, answer: Answer, reason: FinishReason, detail: str = "") -> None:
         self.answers.remove(answer)
-        if self._pool:
-            self._pool.scheduler.remove(answer)
+        if self._open:
+            self._open.scheduler.remove(answer)
+        if reason != FinishReason.ERROR:
+            self._lengths.add(answer.generated)
         answer.work.request.deliver(answer.work.close(reason, detail))
 
-    def _fitting_pool(self) -> _Pool:
-        """A pool cannot grow in place, so a larger one starts over from the tokens written."""
-        plan, pool = self._setup.plan, self._pool
-        longest = max(len(answer.tokens) for answer in self.answers)
-        if pool and longest <= pool.cells and not self._has_new_answers:
-            return pool
-        self._has_new_answers = False
-        sequences = min(len(self.answers), plan.max_sequences)
-        cells = min(max(longest, _likely_cells(self.answers[:sequences])), plan.max_cells)
-        if pool:
-            has_slots = sequences <= pool.sequences
-            # Starting over has a price, so a pool that is a little tight stays.
-            if has_slots and max(longest, cells * 3 // 4) <= pool.cells:
-                return pool
-            more = min(max(sequences, 2 * pool.sequences), plan.max_sequences)
-            sequences = pool.sequences if has_slots else more
-            cells = max(cells, 2 * pool.cells)
-        elif sequences == plan.max_sequences:
-            cells += cells // 2  # A long job's later cases may be longer than its first.
-        self._close_pool()
-        cells = min(math.ceil(cells / CELL_BLOCK) * CELL_BLOCK, plan.max_cells)
-        return self._open_pool(cells, sequences)
-
-    def _open_pool(self, cells: int, sequences: int) -> _Pool:
-        setup = self._setup
-        rows = min(setup.plan.batch_rows, cells)
+    def _opened(self, capacity: Capacity) -> _Open:
+        """A context cannot grow in place, so a larger one starts over from the tokens so far."""
+        if self._open and self._open.context.capacity == capacity:
+            return self._open
+        self._close_context()
+        setup, on_cpu = self._setup, self._setup.plan.device == "cpu"
         context = Context(
             setup.model,
-            cells=cells,
-            slots=sequences + 1,
-            batch_rows=rows,
-            threads=setup.threads,
-            on_cpu=setup.plan.device == "cpu",
-            flash=setup.plan.wants_flash(cells, sequences),
-            stop=self._stop,
+            capacity,
+            setup.threads,
+            setup.shape if on_cpu else None,
+            self._stop,
+            MOST_DRAFTED + 1,
         )
-        scheduler: Scheduler[Sampler] = Scheduler(context, cells, sequences, rows, setup.plan.tile)
-        self._pool = pool = _Pool(cells, sequences, context, scheduler)
-        if 0 < len(setup.prefix.tokens) <= cells:
-            setup.prefix.restore(context)
-            pool.scheduler.park(setup.prefix.tokens)
-        pool.scheduler.waiting.extend(self.answers)
-        return pool
+        cache = KVCache(context.kv, capacity.cells - len(self._prefix), capacity.sequences)
+        tile = _CPU_TILE if on_cpu else None
+        self._open = _Open(context, Scheduler(cache, self._lengths, capacity.batch_tokens, tile))
+        self._open.scheduler.waiting.extend(self.answers)
+        setup.prefix.restore(context)
+        return self._open
 
-    def _close_pool(self) -> None:
-        if self._pool:
-            self._pool.context.close()
-            self._pool = None
+    def _close_context(self) -> None:
+        if self._open:
+            self._open.context.close()
+            self._open = None
         for answer in self.answers:
-            answer.cells = []
+            answer.computed = answer.reserved = 0
 
 
-def _likely_cells(answers: list[Answer]) -> int:
-    """What running these together would take, if each shares what it can with the one before."""
-    shared = sum(answer.common_prefix(before) for before, answer in pairwise(answers))
-    lengths = (len(answer.tokens) + min(answer.max_tokens, TYPICAL_ANSWER) for answer in answers)
-    one_long_answer = max(0, min(answers[0].max_tokens, _LONG_ANSWER) - TYPICAL_ANSWER)
-    return sum(lengths) - shared + one_long_answer
+def _span(answer: Answer, positions: range, draft: list[int]) -> Span:
+    tokens = answer.tokens[positions.start : positions.stop]
+    return Span(answer.seq_id, positions.start, tokens, 0 if answer.pending else 1 + len(draft))

@@ -1,51 +1,63 @@
-"""Which cells of the KV cache each sequence holds. A cell is one token's keys and values."""
+"""The account of the KV cache. A cell is one token's keys and values.
+
+The shared prefix is held once. What else two sequences have in common is computed once, and counted
+for each, since a CPU copies it.
+"""
 
 from typing import Any, Protocol
 
-import numpy as np
-
 from stepeval_local.engine.sequence import SequenceState
+
+AnySequence = SequenceState[Any]
 
 
 class Memory(Protocol):
-    """llama.cpp's cache, which is kept in step with this account of it."""
+    """The real cells, which are kept in step with the account."""
 
-    def share(self, source: int, target: int, length: int) -> None: ...
+    block: int
+
+    def open(self, seq_id: int, in_prefix: int) -> None: ...
+    def reserve(self, seq_id: int, cells: int) -> None: ...
+    def copy(self, source: int, target: int, positions: range) -> None: ...
     def release(self, seq_id: int) -> None: ...
 
 
 class KVCache:
     def __init__(self, memory: Memory, cells: int, sequences: int) -> None:
+        """`cells` and `sequences` are those beside the prefix, which is sequence 0."""
+        self.cells = self.free_cells = cells
+        self.block, self.sequences = memory.block, sequences
         self._memory = memory
-        self._ref_counts = np.zeros(cells, np.int16)
-        self._free_cells = list(range(cells))
-        self._free_ids = list(reversed(range(sequences)))
+        self._free_ids = list(
+            range(sequences + 1, 0, -1)
+        )  # One more, for a donor that has finished.
 
-    @property
-    def free_cells(self) -> int:
-        return len(self._free_cells)
+    def lacking(self, sequence: AnySequence) -> int:
+        """How many more cells it must reserve to hold all of its tokens."""
+        whole_blocks = sequence.own_tokens + -sequence.own_tokens % self.block
+        return max(0, min(whole_blocks, self.cells) - sequence.reserved)
 
-    def add(
-        self, sequence: SequenceState[Any], donor: SequenceState[Any] | None = None, shared: int = 0
-    ) -> None:
-        """Give a sequence an id, and the first `shared` cells of `donor`."""
-        sequence.seq_id, sequence.shared = self._free_ids.pop(), shared
-        if donor and shared:
-            self._memory.share(donor.seq_id, sequence.seq_id, shared)
-            sequence.cells, donor.shared = donor.cells[:shared], max(donor.shared, shared)
-            self._ref_counts[sequence.cells] += 1
+    def can_allocate(self, sequence: AnySequence) -> bool:
+        return self.lacking(sequence) <= self.free_cells
 
-    def allocate(self, sequence: SequenceState[Any], count: int) -> range:
-        """Room for a sequence's next tokens. Return their positions."""
-        start = len(sequence.cells)
-        sequence.cells += [self._free_cells.pop() for _ in range(count)]
-        self._ref_counts[sequence.cells[start:]] = 1
-        return range(start, start + count)
+    def allocate(self, sequence: AnySequence) -> None:
+        sequence.seq_id, sequence.computed = self._free_ids.pop(), sequence.in_prefix
+        self._memory.open(sequence.seq_id, sequence.in_prefix)
+        self.extend(sequence)
 
-    def free(self, sequence: SequenceState[Any]) -> None:
-        cells = np.array(sequence.cells, np.intp)
-        self._ref_counts[cells] -= 1
-        self._free_cells += cells[self._ref_counts[cells] == 0].tolist()
+    def extend(self, sequence: AnySequence) -> None:
+        if more := self.lacking(sequence):
+            self.free_cells -= more
+            sequence.reserved += more
+            self._memory.reserve(sequence.seq_id, sequence.reserved)
+
+    def reuse(self, donor: AnySequence, sequence: AnySequence, tokens: int) -> None:
+        """Give a new sequence its first `tokens` from one that has computed them."""
+        self._memory.copy(donor.seq_id, sequence.seq_id, range(sequence.in_prefix, tokens))
+        sequence.computed = tokens
+
+    def free(self, sequence: AnySequence) -> None:
         self._memory.release(sequence.seq_id)
         self._free_ids.append(sequence.seq_id)
-        sequence.cells = []
+        self.free_cells += sequence.reserved
+        sequence.computed = sequence.reserved = 0

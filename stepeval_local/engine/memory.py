@@ -2,15 +2,41 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from stepeval_local._util.errors import StepEvalError
 from stepeval_local._util.units import GIB, MIB, size_text
 from stepeval_local.model_format.shape import SizedShape
 
-CELL_BLOCK = 256  # llama.cpp rounds its pool up to a multiple of this.
-_GPU_RESERVE = 768 * MIB  # For the driver and the libraries' workspaces, on each GPU.
-_MAX_CELLS_WITHOUT_FLASH = 8192
-_POOL_BEFORE_LAYERS = 8192  # Room for a batch is worth more than a last few layers.
+CELL_BLOCK = 256  # llama.cpp rounds its KV cache up to a multiple of this.
+MOST_CELLS = 2**18
+_CELLS_BEFORE_LAYERS = 8192  # Room for a batch is worth more than a last few layers.
+_CELL_BOOKKEEPING = 512
+
+
+class Cost(NamedTuple):
+    """Bytes, for a KV cache of any size."""
+
+    fixed: int
+    per_cell: int
+
+    def plus(self, fixed: int, per_cell: int = 0) -> "Cost":
+        return Cost(self.fixed + fixed, self.per_cell + per_cell)
+
+    def of(self, cells: int) -> int:
+        return self.fixed + cells * self.per_cell
+
+    def cells_in(self, room: int) -> int:
+        return (room - self.fixed) // self.per_cell // CELL_BLOCK * CELL_BLOCK
+
+
+@dataclass(frozen=True)
+class Gpus:
+    kind: str
+    free_bytes: Sequence[int]
+    share_memory: bool  # With the process, as Apple's and integrated ones do.
+    # The compute buffers on each GPU and on the host, if llama.cpp could be asked.
+    workspace: tuple[Cost, Cost] | None = None
 
 
 @dataclass(frozen=True)
@@ -19,76 +45,83 @@ class Plan:
     gpu_layers: int  # As llama.cpp counts them: the output layer is the first.
     max_cells: int
     max_sequences: int
-    batch_rows: int
+    batch_tokens: int
     budget: int
-    max_cells_without_flash: int
-
-    def wants_flash(self, cells: int, sequences: int) -> bool:
-        """On a CPU, a lone sequence decodes faster without flash attention."""
-        return sequences > 1 or cells > self.max_cells_without_flash
-
-    @property
-    def tile(self) -> int:
-        """The CPU's kernels work on this many sequences at a time, full or not."""
-        return 16 if self.device == "cpu" else 1
-
-
-def plan_memory(
-    shape: SizedShape, budget: int, process_bytes: int, device: str, gpu_free: Sequence[int] = ()
-) -> Plan:
-    """`budget` bounds the process, which holds `process_bytes` before the model is loaded."""
-    # A CPU gains little past 64 sequences, and its matrix product works 256 rows at a time.
-    max_sequences, batch_rows = (64, 256) if device == "cpu" else (128, 1024)
-    work = _work_bytes(shape, max_sequences, batch_rows)
-    cell_overhead = 2 * batch_rows + 512  # Its column of the attention mask, and bookkeeping.
-    host_bytes = process_bytes + shape.weight_bytes + work + 640 * shape.vocabulary
-    host_layers, gpu_layers, cells = shape.layers, 0, max_sequences * shape.context
-
-    if device != "cpu":
-        # Outside the layers are the output matrix and the smaller embeddings, which stay behind.
-        output = (shape.weight_bytes - shape.layers * shape.layer_bytes) * 3 // 5
-        room = sum(max(0, free - _GPU_RESERVE - work) for free in gpu_free) - output
-        pool = min(_POOL_BEFORE_LAYERS, shape.context) * shape.cell_bytes_per_layer
-        layers = min(shape.layers, room // (shape.layer_bytes + pool))
-        if layers < 1:
-            raise GpuTooSmall(
-                f"The {device} device has {size_text(sum(gpu_free))} free, too little for one "
-                "layer of the model. Free its memory, or pass --device cpu."
-            )
-        gpu_layers = layers + 1
-        cell_bytes = layers * shape.cell_bytes_per_layer + cell_overhead
-        cells = min(cells, (room - layers * shape.layer_bytes) // cell_bytes)
-        if device == "cuda":  # Metal's memory is the process's own.
-            host_layers -= layers
-            host_bytes -= layers * shape.layer_bytes
-
-    cell_bytes = host_layers * shape.cell_bytes_per_layer + cell_overhead
-    if device == "cpu":
-        host_bytes += _regrouping_bytes(shape, batch_rows, (budget - host_bytes) // cell_bytes)
-    cells = min(cells, (budget - host_bytes) // cell_bytes) // CELL_BLOCK * CELL_BLOCK
-    if cells < CELL_BLOCK:
-        typical = host_bytes + min(shape.context, 4096) * cell_bytes
-        raise StepEvalError(
-            f"The model does not fit in {budget / GIB:.2f} GiB of memory: it needs about "
-            f"{typical / GIB:.2f} GiB. Raise --memory, or use a smaller --quant."
-        )
-    scores = 4 * batch_rows * shape.heads  # What a cell adds when all its scores are held at once.
-    plain = min(_MAX_CELLS_WITHOUT_FLASH, (budget - host_bytes) // (cell_bytes + 2 * scores))
-    return Plan(device, gpu_layers, cells, max_sequences, min(batch_rows, cells), budget, plain)
+    host: Cost  # What the process holds.
+    gpu: Cost
 
 
 class GpuTooSmall(StepEvalError):
     pass
 
 
-def _work_bytes(shape: SizedShape, sequences: int, batch_rows: int) -> int:
-    """llama.cpp's activations, and its two copies of the logits."""
-    activations = batch_rows * (3 * shape.feed_forward + 8 * shape.width)
-    return 4 * (activations + 2 * (sequences + 1) * shape.vocabulary)
+def batch_limits(gpus: Gpus | None) -> tuple[int, int]:
+    """Sequences and tokens. A CPU gains little past 64, and its products take 256 at a time."""
+    return (64, 256) if not gpus else (64, 512) if gpus.share_memory else (128, 1024)
 
 
-def _regrouping_bytes(shape: SizedShape, batch_rows: int, cells: int) -> int:
-    """Our attention copies one layer of a sequence's cells, and repeats a prompt's mask."""
-    masks = 2 * batch_rows * shape.heads // shape.kv_heads
-    rows = 3 * 4 * batch_rows * shape.heads * shape.head_size  # Queries, and the result twice.
-    return rows + max(0, min(cells, shape.context)) * (shape.cell_bytes_per_layer + masks)
+def plan_memory(
+    shape: SizedShape, budget: int, process_bytes: int, least_cells: int, gpus: Gpus | None = None
+) -> Plan:
+    """`budget` bounds the process, which holds `process_bytes` before the model is loaded."""
+    sequences, tokens = batch_limits(gpus)
+    logits = 4 * (sequences + 1) * shape.vocabulary
+    activations = logits + 4 * tokens * (3 * shape.feed_forward + 8 * shape.width)
+    cell = shape.layers * shape.cell_bytes_per_layer
+    tokenizer = 640 * shape.vocabulary
+    host = Cost(process_bytes + shape.weight_bytes + tokenizer + logits, cell)
+    gpu, layers, cells = Cost(0, 0), 0, min(MOST_CELLS, sequences * shape.context)
+    if gpus:
+        host, gpu, layers, gpu_cells = _offloaded(
+            shape, gpus, host, activations, budget, least_cells
+        )
+        cells = min(cells, gpu_cells)
+    else:
+        # llama.cpp's cache of one batch, attention's scratch, and a layer that is growing.
+        attention = 48 * MIB  # About 3 a thread.
+        host = host.plus(activations + tokens * cell + attention, shape.cell_bytes_per_layer // 2)
+    cells = min(cells, host.cells_in(budget))
+    if cells < least_cells:
+        needed = host.of(least_cells + CELL_BLOCK)
+        raise StepEvalError(
+            f"The model does not fit in {budget / GIB:.2f} GiB of memory. With its prompt and one "
+            f"answer it needs about {needed / GIB + 0.005:.2f} GiB, of which "
+            f"{size_text(shape.weight_bytes)} are weights. Raise --memory if the machine has that "
+            "much, or use a smaller --quant."
+        )
+    device = gpus.kind if gpus else "cpu"
+    return Plan(
+        device, layers and layers + 1, cells, sequences, min(tokens, cells), budget, host, gpu
+    )
+
+
+def _offloaded(
+    shape: SizedShape, gpus: Gpus, host: Cost, activations: int, budget: int, least_cells: int
+) -> tuple[Cost, Cost, int, int]:
+    """The costs on the host and on the GPUs, and the layers and cells that the GPUs hold."""
+    mask, layer_cell = 2 * batch_limits(gpus)[1], shape.cell_bytes_per_layer
+    on_gpu, on_host = gpus.workspace or (Cost(activations, mask + layer_cell), Cost(0, mask))
+    # A card's driver and libraries take their own. Apple's figure already leaves room for that.
+    driver, count = (128 if gpus.share_memory else 768) * MIB, len(gpus.free_bytes)
+    room = sum(max(0, free - driver) for free in gpus.free_bytes)
+    # Outside the layers are the output matrix and the smaller embeddings, which stay behind.
+    output = shape.weight_bytes - shape.layers * shape.layer_bytes - shape.embedding_bytes
+    base = Cost(output + count * on_gpu.fixed, count * on_gpu.per_cell)
+    host = host.plus(on_host.fixed, on_host.per_cell + _CELL_BOOKKEEPING)
+    wanted = max(least_cells, min(_CELLS_BEFORE_LAYERS, shape.context))
+    if gpus.share_memory:
+        host = host.plus(count * on_gpu.fixed, base.per_cell)
+        wanted = min(least_cells + 4 * CELL_BLOCK, max(least_cells, host.cells_in(budget)))
+    wanted += -wanted % CELL_BLOCK
+    layers = min(
+        shape.layers, (room - base.of(wanted)) // (shape.layer_bytes + wanted * layer_cell)
+    )
+    if layers < 1:
+        raise GpuTooSmall(
+            f"The {gpus.kind} device has {size_text(sum(gpus.free_bytes))} free, too little for "
+            "one layer of the model. Free its memory, or pass --device cpu."
+        )
+    gpu = base.plus(layers * shape.layer_bytes, layers * layer_cell)
+    if not gpus.share_memory:
+        host = host.plus(-layers * shape.layer_bytes, -layers * layer_cell)
+    return host.plus(activations if layers < shape.layers else 0), gpu, layers, gpu.cells_in(room)

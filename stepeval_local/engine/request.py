@@ -21,6 +21,14 @@ class Choice(NamedTuple):
     margin: float  # How far its logit led every other. Below zero, the model preferred another.
 
 
+class Activity(NamedTuple):
+    """What the engine is doing, for a display."""
+
+    prefix_done: float  # From 0 to 1.
+    under_way: float  # How many answers the unfinished ones add up to, by their tokens.
+    text: bytes  # The oldest one's, so far.
+
+
 @dataclass(frozen=True)
 class Completion:
     finish_reason: FinishReason

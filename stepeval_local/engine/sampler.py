@@ -23,6 +23,10 @@ class Sampler:
         self._trace: list[Choice] = []
         self._seen = np.unique(request.prompt) if request.repetition_penalty != 1 else None
 
+    @property
+    def text(self) -> bytes:
+        return bytes(self._text)
+
     def sample(self, logits: NDArray[np.float32]) -> int | FinishReason:
         """Choose the next token, or say why there is none."""
         if self._seen is not None:  # As transformers does it, over the prompt too.
@@ -34,7 +38,7 @@ class Sampler:
         if not np.isfinite(logits[first]):
             raise ArithmeticError("the model's output is not a number, so its weights are damaged")
         if not self._accept(first):
-            if first in self._end_tokens and not self.request.may_override_end(bytes(self._text)):
+            if first in self._end_tokens and not self.request.may_override_end(self.text):
                 return FinishReason.STOPPED_EARLY
             token = self._accept_best_allowed(logits)
         self._tokens += 1
@@ -53,7 +57,7 @@ class Sampler:
     def close(self, finish_reason: FinishReason, detail: str = "") -> Completion:
         self._grammar.close()
         return Completion(
-            finish_reason, bytes(self._text), self._tokens, self._overridden, self._trace, detail
+            finish_reason, self.text, self._tokens, self._overridden, self._trace, detail
         )
 
     def _accept(self, token: int) -> bool:

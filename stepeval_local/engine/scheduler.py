@@ -1,118 +1,117 @@
 """Who runs next, in a KV cache of a fixed size. It makes no native call and reads no clock."""
 
-import math
 from collections import deque
-from collections.abc import Iterable
-from itertools import islice, pairwise
-from typing import Any, Generic
+from typing import Generic
 
-from stepeval_local.engine.kv_cache import KVCache, Memory
+from stepeval_local.engine.kv_cache import KVCache
+from stepeval_local.engine.lengths import AnswerLengths
 from stepeval_local.engine.sequence import SequenceState, Work
 
-# What is assumed of an answer's length until some have finished.
-TYPICAL_ANSWER = 256
-_MIN_HEADROOM = 16
+_WORTH_WAITING_FOR = 16  # Tokens that a running sequence is about to compute for the next.
 
-Span = tuple[SequenceState[Work], range]  # A sequence, and the positions of it that a batch runs.
+Scheduled = tuple[
+    SequenceState[Work], range
+]  # A sequence, and the positions of it that a batch runs.
 
 
 class Scheduler(Generic[Work]):
-    """A batch is the prefill of part of one prompt, or a decode step of every running sequence.
-
-    Those are the two shapes in which llama.cpp attends to each sequence's own cells only.
-    No sequence may hold more tokens than the pool has cells.
-    """
+    """No sequence may have more tokens of its own than the cache has cells."""
 
     def __init__(
-        self, memory: Memory, cells: int, max_sequences: int, batch_rows: int, tile: int = 1
+        self, cache: KVCache, lengths: AnswerLengths, batch_tokens: int, tile: int | None
     ) -> None:
-        """A step costs as much for the first row of a `tile` as for all of it."""
+        """With a `tile`, prefill is chunked and rides with decode, in whole tiles of that size.
+
+        Without, a batch is one prefill or one decode step: llama.cpp's attention is slow on a mix.
+        """
         self.waiting: deque[SequenceState[Work]] = deque()
         self.running: list[SequenceState[Work]] = []
-        self._cache = KVCache(memory, cells, max_sequences + 1)
-        self._max_sequences = max_sequences
-        self._batch_rows = batch_rows
-        self._tile = tile
-        # The last sequence to finish stays while nothing runs, for the next one to share.
-        self._parked: SequenceState[Any] | None = None
-        self._answer_lengths = deque([TYPICAL_ANSWER], maxlen=64)
+        self._cache, self._lengths = cache, lengths
+        self._batch_tokens, self._tile = batch_tokens, tile
+        # The last sequence to finish stays while nothing runs, for the next one to reuse.
+        self._parked: SequenceState[Work] | None = None
 
-    def park(self, tokens: Iterable[int]) -> None:
-        """Begin with tokens that the caller has already put in sequence 0."""
-        self._parked = SequenceState(tokens, 0, None)
-        self._cache.add(self._parked)
-        self._extend(self._parked, self._parked.pending)
-
-    def next_batch(self) -> list[Span[Work]]:
-        if not self.running or self.running[-1].pending == 1:
-            self._admit()
-        youngest = self.running[-1]
-        if youngest.pending > 1:
-            return [self._extend(youngest, self._first_part(youngest.pending))]
-        while self._cache.free_cells < len(self.running):
-            self._preempt(self.running.pop())
-        return [self._extend(sequence, 1) for sequence in self.running]
+    def next_batch(self) -> list[Scheduled[Work]]:
+        self._extend_or_preempt()
+        is_full = self._admit()
+        decode = [each for each in self.running if each.pending == 1]
+        prefill = [each for each in self.running if each.pending > 1]
+        if not self._tile:
+            decode, prefill = ([], prefill[:1]) if prefill else (decode, [])
+        size = self._batch_tokens
+        if self._tile and is_full and len(decode) >= self._tile:
+            # A tile costs the same full or not. So while nothing more can be admitted, the youngest
+            # prompt takes only the spare rows.
+            urgent = len(decode) + sum(each.pending for each in prefill[:-1])
+            size = min(size, urgent + -urgent % self._tile)
+        batch = []
+        for sequence in decode + prefill:
+            if count := min(sequence.pending, size):
+                batch.append((sequence, range(sequence.computed, sequence.computed + count)))
+                sequence.computed, size = sequence.computed + count, size - count
+        return batch
 
     def remove(self, sequence: SequenceState[Work]) -> None:
         if sequence not in self.running:
             self.waiting.remove(sequence)
             return
         self.running.remove(sequence)
-        self._answer_lengths.append(sequence.generated)
         if self.running:
             self._cache.free(sequence)
         else:
             self._parked = sequence
 
-    def _first_part(self, tokens: int) -> int:
-        """Even parts of whole tiles, so that the last is not too short for the tiled kernels."""
-        parts = math.ceil(tokens / self._batch_rows)
-        tiles = math.ceil(tokens / parts / self._tile)
-        return min(tiles * self._tile, tokens, self._batch_rows)
+    def _extend_or_preempt(self) -> None:
+        """A preempted sequence keeps its tokens and is first in line. So the oldest always ends."""
+        for sequence in self.running:
+            while sequence.reserved and self._cache.lacking(sequence) > self._cache.free_cells:
+                self._cache.free(youngest := self.running.pop())
+                self.waiting.appendleft(youngest)
+            if sequence.reserved:
+                self._cache.extend(sequence)
 
-    def _admit(self) -> None:
-        if not self.waiting or len(self.running) == self._max_sequences:
-            return
-        sequence = self.waiting[0]
-        donors = [self._parked] if self._parked else self.running
-        shares = [min(sequence.common_prefix(donor), len(donor.cells)) for donor in donors]
-        # The last token always runs, since its logits are needed.
-        shared = min(max(shares, default=0), len(sequence.tokens) - 1)
-        needed = len(sequence.tokens) - shared
-        if self.running and not self._has_room(needed):
-            return
-        self._cache.add(sequence, donors[shares.index(max(shares))] if shared else None, shared)
+    def _admit(self) -> bool:
+        """Start what the next batch can use, and one more. Return whether room ran out."""
+        while self.waiting and sum(each.pending for each in self.running[:-1]) < self._batch_tokens:
+            sequence = self.waiting[0]
+            if self._parked and not self._cache.can_allocate(sequence):
+                self._unpark()
+            if self.running and not self._has_room(sequence):
+                return True
+            donors = [self._parked] if self._parked else self.running
+            common = {
+                d: sequence.common_with(d.prompt)
+                for d in donors
+                if d.in_prefix == sequence.in_prefix
+            }
+            ready = {donor: min(tokens, donor.computed) for donor, tokens in common.items()}
+            reused = max(ready.values(), default=0)
+            if self.running and max(common.values(), default=0) >= reused + _WORTH_WAITING_FOR:
+                break
+            self._cache.allocate(sequence)
+            if reused > sequence.in_prefix:
+                self._cache.reuse(max(ready, key=ready.__getitem__), sequence, reused)
+            self._unpark()
+            self.running.append(self.waiting.popleft())
+        return False
+
+    def _unpark(self) -> None:
         if self._parked:
             self._cache.free(self._parked)
             self._parked = None
-        self.running.append(self.waiting.popleft())
 
-    def _has_room(self, needed: int) -> bool:
-        """Whether the next in line fits, with as many more as its tile needs to be worth having."""
-        full_tiles, in_tile = divmod(len(self.running), self._tile)
-        lacking = self._tile * 3 // 4 - in_tile if full_tiles else 1
-        free_slots = self._max_sequences - len(self.running)
-        joining = list(islice(self.waiting, max(1, min(lacking, free_slots))))
-        needed += sum(len(b.tokens) - b.common_prefix(a) for a, b in pairwise(joining))
-        return self._will_last(self._cache.free_cells - needed, len(self.running) + len(joining))
-
-    def _will_last(self, free_cells: int, writers: int) -> bool:
-        """Whether the cells suffice until each running sequence is likely to give its own back."""
-        typical = sum(self._answer_lengths) // len(self._answer_lengths)
+    def _has_room(self, newcomer: SequenceState[Work]) -> bool:
+        """Whether the cells suffice now, and at each moment when a sequence is likely to finish."""
+        if len(self.running) == self._cache.sequences or not self._cache.can_allocate(newcomer):
+            return False
+        spare = self._cache.block // 2
         ends = sorted(
-            (min(typical, each.max_tokens) - each.generated, len(each.tokens) - each.shared)
-            for each in self.running
+            (self._lengths.remaining(each.generated, each.max_tokens), each.own_tokens + spare)
+            for each in [*self.running, newcomer]
         )
-        for steps, own_cells in ends:
-            if max(steps, _MIN_HEADROOM) * writers > free_cells:
+        held = sum(cells for _, cells in ends)
+        for finished, (steps, cells) in enumerate(ends):
+            if held + steps * (len(ends) - finished) > self._cache.cells:
                 return False
-            free_cells, writers = free_cells + own_cells, writers - 1
+            held -= cells
         return True
-
-    def _extend(self, sequence: SequenceState[Work], count: int) -> Span[Work]:
-        return sequence, self._cache.allocate(sequence, count)
-
-    def _preempt(self, sequence: SequenceState[Work]) -> None:
-        """It keeps its tokens, and is first in line. So the oldest always ends."""
-        self._cache.free(sequence)
-        self.waiting.appendleft(sequence)

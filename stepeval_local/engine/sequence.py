@@ -1,24 +1,26 @@
 """A prompt and its answer so far, as the scheduler sees them."""
 
-from collections.abc import Iterable
-from typing import Any, Generic, TypeVar
+from collections.abc import Sequence
+from typing import Generic, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 Work = TypeVar("Work")
 
 
 class SequenceState(Generic[Work]):
-    """The first `len(cells)` of its tokens are in the KV cache."""
-
-    def __init__(self, prompt: Iterable[int], max_tokens: int, work: Work) -> None:
+    def __init__(
+        self, prompt: Sequence[int], max_tokens: int, work: Work, prefix: ArrayLike = ()
+    ) -> None:
         self.tokens = list(prompt)
         self.prompt = np.array(self.tokens)
         self.max_tokens = max_tokens
         self.work = work
+        self.in_prefix = self.common_with(prefix)  # Tokens whose cells are the shared prefix's.
         self.seq_id = 0
-        self.cells: list[int] = []
-        self.shared = 0  # How many of those it has in common with another, and so may not free.
+        self.computed = 0  # Tokens that are in the KV cache.
+        self.reserved = 0  # Cells of its own.
 
     @property
     def generated(self) -> int:
@@ -26,9 +28,14 @@ class SequenceState(Generic[Work]):
 
     @property
     def pending(self) -> int:
-        return len(self.tokens) - len(self.cells)
+        return len(self.tokens) - self.computed
 
-    def common_prefix(self, other: "SequenceState[Any]") -> int:
-        length = min(len(self.prompt), len(other.prompt))
-        differs = self.prompt[:length] != other.prompt[:length]
-        return int(differs.argmax()) if differs.any() else length
+    @property
+    def own_tokens(self) -> int:
+        return len(self.tokens) - self.in_prefix
+
+    def common_with(self, tokens: ArrayLike) -> int:
+        """How many it can take from another. The last always runs, since its logits are needed."""
+        other = np.asarray(tokens)[: len(self.prompt) - 1]
+        differs = self.prompt[: len(other)] != other
+        return int(differs.argmax()) if differs.any() else len(other)

@@ -18,6 +18,8 @@ class Worker:
         self.ended: Future[None] = Future()
         self._setup = setup
         self._stop = StopFlag()
+        self._batcher = Batcher(setup, self._stop)
+        self.activity = self._batcher.activity
         self._sources: deque[Iterator[Request]] = deque()
         self._woken = threading.Event()
         self._is_closing = False
@@ -40,7 +42,7 @@ class Worker:
             self._thread.join()
 
     def _run(self) -> None:
-        batcher = Batcher(self._setup, self._stop)
+        batcher = self._batcher
         try:
             while not self._is_closing:
                 self._draw(batcher)
@@ -59,7 +61,7 @@ class Worker:
 
     def _draw(self, batcher: Batcher) -> None:
         """Take from each source in turn, so that a long job does not keep a short one waiting."""
-        wanted = self._setup.plan.max_sequences
+        wanted = self._setup.plan.max_sequences + 1  # The scheduler looks at who is next.
         while self._sources and len(batcher.answers) < wanted and not self._is_closing:
             source = self._sources.popleft()
             if request := next(source, None):

@@ -8,28 +8,37 @@ from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from queue import Queue
 from typing import Any, Self
 
 from stepeval_local import __version__
 from stepeval_local._util import defaults
 from stepeval_local._util.errors import StepEvalError
+from stepeval_local._util.terminal import log
+from stepeval_local._util.units import GIB
 from stepeval_local._util.waiting import next_from, result_of
 from stepeval_local.engine.batcher import Setup
-from stepeval_local.engine.machine import choose_gpus, plan_for, threads_for
+from stepeval_local.engine.gpus import choose_gpus
+from stepeval_local.engine.memory import Plan
+from stepeval_local.engine.planning import plan_for, threads_for
 from stepeval_local.engine.prefix_cache import PrefixCache
-from stepeval_local.engine.request import Completion, Request
+from stepeval_local.engine.request import Activity, Completion, Request
 from stepeval_local.engine.worker import Worker
+from stepeval_local.judge.fit import least_cells
 from stepeval_local.judge.options import JudgeOptions
 from stepeval_local.judge.outcome import Outcomes
+from stepeval_local.model_format.shape import SizedShape
 from stepeval_local.models import cache
 from stepeval_local.models.locate import locate
+from stepeval_local.native.devices import Device
 from stepeval_local.native.library import build_description
 from stepeval_local.native.model import Model
 from stepeval_local.protocol.answer import verdict_offset
 from stepeval_local.protocol.case import AnyCase, BadCase, Case, by_goal, size_problem, snapshot
 from stepeval_local.protocol.encoding import Encoder
 from stepeval_local.protocol.grammar import grammar_for
+from stepeval_local.protocol.prompt import Prompt
 from stepeval_local.records.result import Result, in_order
 
 Job = Future[Any]  # One call's work. The engine drops it once the future is done or cancelled.
@@ -48,19 +57,34 @@ class Judge:
     ) -> None:
         chosen = JudgeOptions(model, **options)
         choose_gpus(chosen.device)  # A missing device is refused before a long download.
-        file = locate(model, chosen.quant, chosen.prompt)
-        plan, gpus = plan_for(file.shape, chosen.device, chosen.memory, held_bytes)
+
+        def plan_with(
+            shape: SizedShape, prompt: Prompt, path: Path | None = None
+        ) -> tuple[Plan, list[Device]]:
+            cells = least_cells(shape, prompt, chosen.max_tokens)
+            return plan_for(shape, cells, chosen.device, chosen.memory, held_bytes, path)
+
+        file = locate(model, chosen.quant, chosen.prompt, check_fit=plan_with)
+        plan, gpus = plan_with(file.shape, file.required_prompt, file.path)
         self.info = file.judge_info(chosen.max_tokens, plan.device)
         self._outcomes = Outcomes(self.info, file.shape.context, plan)
 
+        if file.shape.weight_bytes > GIB:
+            log.info("Loading %s.", file.path.name)
         with ThreadPoolExecutor(1) as loader:  # In native code, this thread would miss a Ctrl-C.
             weights = result_of(loader.submit(Model, file.path, gpus, plan.gpu_layers))
         self._encoder = Encoder(file.required_prompt, file.chat, file.token_rules, weights.tokenize)
         code = __version__, build_description()
-        key = file.fingerprint, file.path.stat().st_mtime_ns, plan.gpu_layers, code
-        prefix = PrefixCache(self._encoder.prefix(), cache.prompt_states(), ascii(key))
+        key = file.fingerprint, file.path.stat().st_mtime_ns, plan.device, plan.gpu_layers, code
+        prefix = PrefixCache(self._encoder.prefix(), cache.prompt_states(), key)
+        if len(prefix.tokens) >= plan.max_cells:  # Its tokens are shorter than was estimated.
+            weights.close()
+            raise StepEvalError(
+                f"The prompt alone has {len(prefix.tokens):,} tokens, and {plan.budget / GIB:.2f} "
+                f"GiB of memory holds {plan.max_cells:,}. Raise --memory."
+            )
         threads = chosen.threads or threads_for(file.shape)
-        setup = Setup(weights, plan, threads, file.shape.context, file.end_tokens, prefix)
+        setup = Setup(weights, file.shape, plan, threads, file.end_tokens, prefix)
         self._repetition_penalty = file.repetition_penalty
         self._process = os.getpid()
         self._jobs: Jobs = {}
@@ -149,6 +173,9 @@ class Judge:
             yield replace(request, trace_from=start, max_tokens=len(start) or request.max_tokens)
 
         return self._start(job, requests())
+
+    def activity(self) -> Activity:
+        return self._worker.activity()
 
     def close(self) -> None:
         """Stop all work and give the memory back."""

@@ -144,6 +144,7 @@ def _shape(path: Path, header: Header) -> SizedShape:
         context=_required(header, f"{family}.context_length"),
         weight_bytes=sum(tensor.size for tensor in tensors.values()),
         layer_bytes=sum(t.size for name, t in tensors.items() if name.startswith("blk.")) // layers,
+        embedding_bytes=tensors["token_embd.weight"].size if "output.weight" in tensors else 0,
     )
 
 

@@ -26,8 +26,9 @@ class SizedShape(ModelShape):
 
     weight_bytes: int
     layer_bytes: int  # The mean.
+    embedding_bytes: int  # Those that only the input needs, and which stay on the host.
 
 
 QWEN3_8B_Q4_K_M = SizedShape(
-    36, 4096, 12288, 32, 8, 128, 151_936, 40_960, 5_021_827_072, 115_572_736
+    36, 4096, 12288, 32, 8, 128, 151_936, 40_960, 5_021_827_072, 115_572_736, 350_060_544
 )

@@ -3,15 +3,19 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import httpx2
 from filelock import FileLock
 from huggingface_hub import constants, errors, snapshot_download
 from huggingface_hub.file_download import repo_folder_name
+from huggingface_hub.utils.tqdm import tqdm
 
 from stepeval_local._util import defaults
 from stepeval_local._util.errors import CheckpointError, StepEvalError
+from stepeval_local._util.progress import progress
 from stepeval_local._util.terminal import one_line
+from stepeval_local._util.units import size_text
 from stepeval_local.conversion.checkpoint import SMALL_FILES, Checkpoint, open_checkpoint
 
 
@@ -43,17 +47,16 @@ class HubRepository:
     def download(self, approve: Callable[[Checkpoint, int], None]) -> Checkpoint:
         """Fetch the small files, let `approve` see them and the weights' size, then the weights."""
         with self._online():
-            self._pending_bytes(
-                SMALL_FILES, self._revision
-            )  # Fails where a fetch would use a cache.
+            # This fails where a fetch would fall back on the cache.
+            self._pending_bytes(SMALL_FILES, self._revision)
             folder = self._fetch(SMALL_FILES, self._revision)
         checkpoint = open_checkpoint(folder, self.name, folder.name)
         with self._online():
             size = self._pending_bytes(checkpoint.shards, checkpoint.revision)
         self._remove_stranded()
         approve(checkpoint, size)
-        with self._online():
-            self._fetch(checkpoint.shards, checkpoint.revision)
+        with self._online(), progress(f"Downloading {size_text(size)}", size) as advance:
+            self._fetch(checkpoint.shards, checkpoint.revision, advance)
         return checkpoint
 
     def _remove_stranded(self) -> None:
@@ -64,12 +67,23 @@ class HubRepository:
             with suppress(OSError), lock.acquire(blocking=False):  # Held means still under way.
                 part.unlink()
 
-    def _fetch(self, files: Sequence[str], revision: str | None) -> Path:
-        return Path(snapshot_download(self.name, revision=revision, allow_patterns=list(files)))
+    def _fetch(
+        self, files: Sequence[str], revision: str | None, advance: Callable[[int], object] = int
+    ) -> Path:
+        bar = _hidden_bar(advance)
+        return Path(
+            snapshot_download(
+                self.name, revision=revision, allow_patterns=list(files), tqdm_class=bar
+            )
+        )
 
     def _pending_bytes(self, files: Sequence[str], revision: str | None) -> int:
         plan = snapshot_download(
-            self.name, revision=revision, allow_patterns=list(files), dry_run=True
+            self.name,
+            revision=revision,
+            allow_patterns=list(files),
+            dry_run=True,
+            tqdm_class=_hidden_bar(int),
         )
         return sum(file.file_size or 0 for file in plan if file.will_download)
 
@@ -91,6 +105,21 @@ class HubRepository:
             ) from error
         finally:
             constants.HF_HUB_DISABLE_TELEMETRY = setting
+
+
+def _hidden_bar(advance: Callable[[int], object]) -> Any:
+    """The client would draw three bars a call. Only its count of bytes on disk is passed on."""
+
+    class Hidden(tqdm):
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            self._counts_bytes = options.get("name") == "huggingface_hub.snapshot_download"
+            super().__init__(*arguments, **options | {"disable": True})  # type: ignore[no-untyped-call]
+
+        def update(self, amount: float | None = 1) -> None:
+            if self._counts_bytes:
+                advance(int(amount or 0))
+
+    return Hidden
 
 
 def _true_cause(error: BaseException) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from stepeval_local._util import defaults
 from stepeval_local._util.errors import InputError, StepEvalError
 from stepeval_local.model_format.model_file import ModelFile, read_model_file
-from stepeval_local.models.source import ModelSource
+from stepeval_local.models.source import FitCheck, ModelSource
 from stepeval_local.protocol.prompt import Prompt, PromptChoice, load_prompt
 
 
@@ -21,19 +21,26 @@ def default_model() -> str:
 
 
 def locate(
-    model: str | os.PathLike[str] | None, quant: str | None = None, prompt: PromptChoice = None
+    model: str | os.PathLike[str] | None,
+    quant: str | None = None,
+    prompt: PromptChoice = None,
+    check_fit: FitCheck | None = None,
 ) -> ModelFile:
     """The file to judge with, and in it the prompt that was asked for."""
     chosen = load_prompt(prompt)
-    file = obtain(os.fspath(model or default_model()), quant, chosen)
+    file = obtain(os.fspath(model or default_model()), quant, chosen, check_fit)
     return replace(file, prompt=chosen or file.required_prompt)
 
 
-def obtain(model: str, quant: str | None, prompt: Prompt | None) -> ModelFile:
+def obtain(
+    model: str, quant: str | None, prompt: Prompt | None, check_fit: FitCheck | None = None
+) -> ModelFile:
     """The model's file, downloaded and converted first if need be."""
     if found := find_converted(model, quant, prompt):
         return found
-    [path] = ModelSource(model).convert_to_cache([(quant or defaults.QUANT).lower()], prompt)
+    [path] = ModelSource(model, check_fit).convert_to_cache(
+        [(quant or defaults.QUANT).lower()], prompt
+    )
     return read_model_file(path)
 
 

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,11 +14,15 @@ from stepeval_local._util.errors import InputError, StepEvalError
 from stepeval_local._util.files import require_space
 from stepeval_local._util.terminal import log
 from stepeval_local._util.units import GIB, size_text
+from stepeval_local.model_format.shape import SizedShape
 from stepeval_local.models import cache
 from stepeval_local.protocol.prompt import Prompt, PromptChoice, load_prompt, no_prompt_error
 
 if TYPE_CHECKING:
     from stepeval_local.conversion.checkpoint import Checkpoint
+
+# May refuse a model by its size, before it is downloaded or converted.
+FitCheck = Callable[[SizedShape, Prompt], object]
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@\S+)?")
 _CONVERTER = 2  # Goes up when the same checkpoint would convert differently.
@@ -49,11 +53,11 @@ def convert(
 class ModelSource:
     """A hub repository (`NAME` or `NAME@REVISION`) or a checkpoint folder."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, check_fit: FitCheck | None = None) -> None:
         path = Path(text).expanduser()
         self.folder = path.resolve() if path.is_dir() else None
         self.name = self.folder.name if self.folder else text.partition("@")[0]
-        self._text = text
+        self._text, self._check_fit = text, check_fit
         if path.is_file():
             raise InputError(f"{text} is a file. Name a checkpoint's folder or a hub repository.")
         if not self.folder and (not _HUB_NAME.fullmatch(text) or text.endswith(".gguf")):
@@ -102,7 +106,7 @@ class ModelSource:
     def write(self, paths: dict[str, Path], prompt: Prompt | None) -> None:
         # Imported here, so that judging with a cached model does not pay for them.
         from stepeval_local.conversion.checkpoint import open_checkpoint
-        from stepeval_local.conversion.quants import file_size
+        from stepeval_local.conversion.quants import file_size, sized
         from stepeval_local.conversion.streaming import write_ggufs
         from stepeval_local.models.hub import HubRepository
 
@@ -112,8 +116,10 @@ class ModelSource:
 
         def approve(checkpoint: "Checkpoint", download: int) -> None:
             nonlocal downloaded
-            if not (prompt or checkpoint.prompt()):
+            if not (used := prompt or checkpoint.prompt()):
                 raise no_prompt_error(self.name)
+            if self._check_fit:
+                self._check_fit(sized(checkpoint.architecture, next(iter(paths))), used)
             size = sum(file_size(checkpoint.architecture, quant) for quant in paths)
             require_space(
                 {hub.download_folder: download, folder: size} if download else {folder: size}
@@ -132,9 +138,10 @@ class ModelSource:
         write_ggufs(checkpoint, paths, stored_prompt)
         if downloaded:
             log.warning(
-                "Judging needs only the converted file. To free the download (%s), delete %s",
+                "Judging needs only the converted file. To free the download (%s), run:\n"
+                "  stepeval-local models remove %s --download-only",
                 size_text(downloaded),
-                hub.download_folder,
+                self.name,
             )
 
 

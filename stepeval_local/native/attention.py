@@ -1,129 +1,179 @@
-"""Attention on the CPU, regrouped so that llama.cpp's own kernel takes its fast, tiled path.
+"""Cascade attention on the CPU, for any mix of prefill and decode, as plain matrix products.
 
-That path works on 64 query rows that see the same keys, and llama.cpp gives it one head's rows at a
-time. So a prompt's last tile is part empty, and a decoding step, with one row for each sequence,
-never gets there. With GQA, groups of query heads share their keys, and a group's rows go in
-together. It also waits on memory for keys that lie apart, as one head's do in the pool, so it gets
-a copy. The sums are the same.
+The queries of many sequences meet the shared prefix in one product, and each sequence's queries
+meet its own cells in another. Both write into one row of scores, so a single softmax spans them and
+nothing is left to merge. With GQA, the query heads of a KV head are further rows of the same
+product, which keeps even one token's near full speed.
+
+A task is one KV head and a few tokens. Each thread has its own, so its scores stay in its cache.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Sequence
+from itertools import groupby, pairwise, product
+from typing import NamedTuple
 
 import numpy as np
 
-from stepeval_local.native.kernels import Attention, CpuKernels
-from stepeval_local.native.tensor import Array
+from stepeval_local.native.cpu import CpuBackend
+from stepeval_local.native.graph import Copy, Graph, Program
+from stepeval_local.native.host_kv import Segment, aligned
+from stepeval_local.native.tensor import ADD, DUP, MUL_MAT, SOFT_MAX, Array
 
-_TILE_ROWS = 64  # A prompt with fewer queries than this cannot take the tiled path.
-# Below these, two passes measure no faster than llama.cpp's one.
-MIN_DECODE_QUERIES = 20
-MIN_SHARED_CELLS = 256
-
-_PROBES = 16  # So many that the kernel's rows of float32 stay aligned.
-
-# From one layer's attention to its result: (sequence, row, head, size).
-Regrouping = Callable[[Attention], Array]
+MOST_SCORES = 2**18  # In one task.
 
 
-def regrouping_for(layer: Attention, kernels: CpuKernels) -> Regrouping | None:
-    """A faster way through every layer of this one's batch, if there is one."""
-    sequences, _, rows, _ = layer.queries.shape
-    if sequences == 1 and rows * layer.group >= _TILE_ROWS:
-        return PrefillAttention(layer, kernels)
-    if sequences > 1 and rows == 1 and sequences * layer.group >= MIN_DECODE_QUERIES:
-        shared = _shared_cells(layer)
-        if shared >= max(MIN_SHARED_CELLS, sequences * layer.group):
-            return CascadeAttention(layer, kernels, shared)
-    return None
+class Piece(NamedTuple):
+    """Consecutive tokens of one sequence."""
+
+    segment: Segment
+    rows: slice  # Where they are in the batch.
+    cells: slice  # Where they go in the segment.
+
+    def within(self, start: int, stop: int) -> "Piece":
+        first, end = max(start, self.rows.start), min(stop, self.rows.stop)
+        shift = self.cells.start - self.rows.start
+        return Piece(self.segment, slice(first, end), slice(first + shift, end + shift))
 
 
-class PrefillAttention:
-    """Many rows of one sequence, in one pass."""
+class Operands(NamedTuple):
+    """One layer's. Each is (token, head, size), and the keys and values are only the batch's."""
 
-    def __init__(self, layer: Attention, kernels: CpuKernels) -> None:
-        self._kernels = kernels
-        self._mask = layer.mask[0, 0].astype(np.float16, copy=False).repeat(layer.group, axis=0)
-
-    def __call__(self, layer: Attention) -> Array:
-        queries = _grouped(layer.queries[0].swapaxes(0, 1), len(layer.keys))
-        listed = np.ix_(range(len(layer.keys)), layer.cells[0])
-        keys, values = layer.keys[listed], layer.values[listed]
-        attended = self._kernels.attend_to_all(queries, keys, values, layer.scale, self._mask)
-        return _ungrouped(attended[0], layer.group)[np.newaxis]
+    queries: Array
+    keys: Array
+    values: Array
+    result: Array
 
 
 class CascadeAttention:
-    """One row of each of many sequences, with the cells that they share read once for all.
+    """One batch's attention: written for the first KV head of the first layer, and run for all."""
 
-    1. All sequences attend to the pool's first `shared` cells, in one tiled pass.
-    2. Each query head's result becomes one summary cell: its value is that result, and its key
-       scores the log of the shared cells' total weight. Attending to the summary and the
-       sequence's own cells then gives what attending to everything would.
-    """
+    def __init__(
+        self,
+        cpu: CpuBackend,
+        prefix: Segment,
+        pieces: Sequence[Piece],
+        first: Operands,
+        scale: float,
+    ) -> None:
+        (tokens, heads, size), kv_heads = first.queries.shape, first.keys.shape[1]
+        self._prefix, self._first, self._scale, self._group = (
+            prefix,
+            first,
+            scale,
+            heads // kv_heads,
+        )
+        self._shared = aligned(max(piece.segment.start for piece in pieces))
+        width = self._shared + aligned(max(piece.cells.stop for piece in pieces))
+        cuts = _cuts(tokens, MOST_SCORES // self._group // width, kv_heads, cpu.threads)
+        most_rows = self._group * max(stop - start for start, stop in pairwise(cuts))
+        scratch = cpu.scratch(most_rows * (2 * width + 3 * size))
+        self._scores, self._weights = scratch[0, : 2 * most_rows * width].reshape(2, -1)
+        self._vectors = scratch[0, 2 * most_rows * width :][: 3 * most_rows * size].reshape(
+            3, -1, size
+        )
 
-    def __init__(self, layer: Attention, kernels: CpuKernels, shared: int) -> None:
-        self._kernels, self._shared = kernels, shared
-        sequences, group = len(layer.queries), layer.group
-        summaries = np.arange(sequences * group, dtype=np.int32).reshape(sequences, group)
-        self._own_cells = np.hstack([summaries, layer.cells[:, shared:]])
-        self._own_mask = np.empty((sequences, group, 1, self._own_cells.shape[1]), np.float16)
-        self._own_mask[..., 0, :group] = np.where(np.eye(group), 0, -np.inf)
-        self._own_mask[..., group:] = layer.mask[..., shared:]
-        # The values with extra columns, in each of which one of the first cells alone has a 1.
-        kv_heads, _, size = layer.values.shape
-        self._probed_values = np.zeros((kv_heads, shared, size + _PROBES), np.float16)
-        self._probed_values[:, :_PROBES, size:] = np.eye(_PROBES)
+        self._graph, self._masks = Graph(), list[Array]()
+        for piece in pieces:
+            self._store(piece)
+        ends = [len(self._graph)]
+        for start, stop in pairwise(cuts):
+            self._attend(
+                [
+                    p.within(start, stop)
+                    for p in pieces
+                    if start < p.rows.stop and p.rows.start < stop
+                ]
+            )
+            ends.append(len(self._graph))
+        shares = _shares(ends, kv_heads, cpu.threads)
 
-    def __call__(self, layer: Attention) -> Array:
-        summaries = self._summaries(layer)
-        if summaries is None:
-            return self._kernels.attend(layer)
-        # The kernel reads cells from the pool only, so the summaries borrow its first ones.
-        keys, values = (each[:, : summaries[0].shape[1]] for each in (layer.keys, layer.values))
-        saved = keys.copy(), values.copy()
-        keys[:], values[:] = summaries
-        try:
-            return self._kernels.attend(layer._replace(mask=self._own_mask, cells=self._own_cells))
-        finally:
-            keys[:], values[:] = saved
+        # Each block of memory: where it is in each layer, and how it moves with head and thread.
+        segments = list({piece.segment for piece in pieces} | ({prefix} if self._shared else set()))
+        self._segments = np.array([each.addresses for each in segments]).T
+        self._fixed = [scratch.ctypes.data, *(mask.ctypes.data for mask in self._masks)]
+        regions = [*(each.ctypes.data for each in first), *self._fixed, *self._segments[0]]
+        by_head = [each.strides[1] * each.shape[1] // kv_heads for each in first]
+        by_head += [0] * len(self._fixed) + [each.layers[0].strides[1] for each in segments]
+        self._shifts = np.outer([head for head, _ in shares], by_head) - regions
+        self._shifts[:, len(first)] += [copy.thread * scratch.strides[0] for _, copy in shares]
+        self._program = Program(cpu, self._graph, [copy for _, copy in shares], regions)
 
-    def _summaries(self, layer: Attention) -> tuple[Array, Array] | None:
-        """A key and a value for each query head, or None where floats cannot hold them."""
-        queries = _grouped(layer.queries[:, :, 0], len(layer.keys))
-        _, rows, size = queries.shape
-        tile = np.pad(queries, ((0, 0), (0, max(0, _TILE_ROWS - rows)), (0, 0)))
-        keys = np.ascontiguousarray(layer.keys[:, : self._shared])
-        self._probed_values[..., :size] = layer.values[:, : self._shared]
-        attended = self._kernels.attend_to_all(tile, keys, self._probed_values, layer.scale)
-        attended = attended[0, :rows].swapaxes(0, 1)
+    def run(self, layer: int, operands: Sequence[int]) -> None:
+        """`operands` are the addresses of this layer's."""
+        self._program.run(
+            self._shifts + np.concatenate([operands, self._fixed, self._segments[layer]])
+        )
 
-        # The kernel does not give the total weight, but one cell's score and share of it do.
-        shares = attended[..., size:]
-        probe, share = shares.argmax(-1), shares.max(-1)
-        probe_keys = keys[:, :_PROBES].astype(np.float32)[np.arange(len(keys))[:, None], probe]
-        with np.errstate(all="ignore"):
-            log_total = layer.scale * np.vecdot(queries, probe_keys) - np.log(share)
-            stretch = log_total / (layer.scale * np.vecdot(queries, queries))
-            summary_keys = queries * stretch[..., np.newaxis]
-        if not (share.min() > 1e-30 and np.abs(summary_keys).max() < np.finfo(np.float16).max):
-            return None
-        return summary_keys, attended[..., :size]
+    def close(self) -> None:
+        self._program.close()
+
+    def _store(self, piece: Piece) -> None:
+        segment, rows, cells = piece
+        self._graph.add(DUP, segment.keys(0)[0, cells], self._first.keys[rows, 0])
+        self._graph.add(DUP, segment.values(0)[0, :, cells].T, self._first.values[rows, 0])
+
+    def _attend(self, pieces: list[Piece]) -> None:
+        add, group, shared = self._graph.add, self._group, self._shared
+        tokens = slice(pieces[0].rows.start, pieces[-1].rows.stop)
+        rows = (tokens.stop - tokens.start) * group
+        width = shared + aligned(max(piece.cells.stop for piece in pieces))
+        scores = self._scores[: rows * width].reshape(rows, width)
+        queries, from_own, from_prefix = self._vectors[:, :rows]
+
+        # Each part: a segment, its scores, the queries that see it, and where their sums go.
+        parts = [(self._prefix, scores[:, :shared], queries, from_prefix)] if shared else []
+        for segment, at, cells in pieces:
+            own = slice((at.start - tokens.start) * group, (at.stop - tokens.start) * group)
+            columns = slice(shared, shared + aligned(cells.stop))
+            parts.append((segment, scores[own, columns], queries[own], from_own[own]))
+
+        by_token = (-1, group, queries.shape[1])
+        add(DUP, queries.reshape(by_token), self._first.queries[tokens, :group])
+        for segment, part, seeing, _ in parts:
+            add(MUL_MAT, part, segment.keys(0)[0, : part.shape[1]], seeing)
+        self._masks.append(mask := self._mask(pieces, width))
+        masked = scores.reshape(-1, group, width)[..., -mask.shape[2] :]
+        add(ADD, masked, masked, mask)
+        add(SOFT_MAX, scores, scores, scale=self._scale)
+        for segment, part, _, sums in parts:
+            # ggml's fast product, twice the speed of its other one, needs this operand unbroken.
+            add(DUP, weights := self._weights[: part.size].reshape(part.shape), part)
+            add(MUL_MAT, sums, segment.values(0)[0, :, : part.shape[1]], weights)
+        sources = (
+            each.reshape(by_token) for each in ([from_own, from_prefix] if shared else [from_own])
+        )
+        add(ADD if shared else DUP, self._first.result[tokens, :group], *sources)
+
+    def _mask(self, pieces: list[Piece], width: int) -> Array:
+        """For the last columns, which not every token sees. Some still hold an earlier task's."""
+        first = min(piece.segment.start for piece in pieces)
+        mask = np.full(
+            (pieces[-1].rows.stop - pieces[0].rows.start, 1, width - first), -np.inf, "f4"
+        )
+        tokens = (
+            (p.segment.start, cell) for p in pieces for cell in range(p.cells.start, p.cells.stop)
+        )
+        own = self._shared - first
+        for row, (in_prefix, cell) in zip(mask[:, 0], tokens, strict=True):
+            row[: in_prefix - first] = row[own : own + cell + 1] = 0
+        return mask
 
 
-def _shared_cells(layer: Attention) -> int:
-    """How many of the pool's first cells every sequence sees."""
-    is_in_place = layer.cells == np.arange(layer.cells.shape[1])
-    return int((is_in_place & (layer.mask[:, 0, 0] == 0)).all(axis=0).argmin())
+def _cuts(tokens: int, most: int, kv_heads: int, threads: int) -> list[int]:
+    """The batch in even parts of at most `most` tokens, such that the threads share evenly."""
+    parts, step = math.ceil(tokens / max(1, most)), threads // math.gcd(threads, kv_heads)
+    parts = min(tokens, math.ceil(parts / step) * step)
+    return [tokens * part // parts for part in range(parts + 1)]
 
 
-def _grouped(queries: Array, kv_heads: int) -> Array:
-    """From (row, head, size) to (KV head, each row's group of heads, size)."""
-    rows, _, size = queries.shape
-    return queries.reshape(rows, kv_heads, -1, size).swapaxes(0, 1).reshape(kv_heads, -1, size)
-
-
-def _ungrouped(attended: Array, group: int) -> Array:
-    """From (each row's group of heads, KV head, size) to (row, head, size)."""
-    _, kv_heads, size = attended.shape
-    by_row = attended.reshape(-1, group, kv_heads, size).swapaxes(1, 2)
-    return by_row.reshape(-1, kv_heads * group, size)
+def _shares(ends: Sequence[int], kv_heads: int, threads: int) -> list[tuple[int, Copy]]:
+    """A run of tasks for each thread. Threads that share a head each store its new cells."""
+    tasks = list(product(range(kv_heads), pairwise(ends)))
+    shares = []
+    for (thread, head), own in groupby(
+        enumerate(tasks), lambda t: (t[0] * threads // len(tasks), t[1][0])
+    ):
+        nodes = [node for _, (_, span) in own for node in range(*span)]
+        shares.append((head, Copy(thread, [*range(ends[0]), *nodes])))
+    return shares

@@ -1,27 +1,49 @@
-"""A llama.cpp context: one KV cache, shared by numbered sequences."""
+"""A llama.cpp context: batches of numbered sequences in, logits out."""
 
 import ctypes
 import os
 from collections.abc import Sequence
-from pathlib import Path
+from ctypes import c_bool, c_void_p
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stepeval_local.native.attention import Piece
+from stepeval_local.native.cpu import CpuBackend
 from stepeval_local.native.detour import AttentionDetour
-from stepeval_local.native.library import Arena, free_arena, ggml, last_errors, llama, new_arena
+from stepeval_local.native.device_kv import DeviceKV
+from stepeval_local.native.host_kv import PREFIX, AttentionShape, HostKV
+from stepeval_local.native.library import (
+    InitParams,
+    free_arena,
+    ggml,
+    last_errors,
+    llama,
+    new_arena,
+)
 from stepeval_local.native.model import Model
 
-_set_flag = ggml("ggml_set_no_alloc", None, ctypes.c_void_p, ctypes.c_bool)
-_read_flag = ggml("ggml_get_no_alloc", ctypes.c_bool, ctypes.c_void_p)
+_set_flag = ggml("ggml_set_no_alloc", None, c_void_p, c_bool)
+_read_flag = ggml("ggml_get_no_alloc", c_bool, c_void_p)
+_attach_threadpool = ggml("llama_attach_threadpool", None, c_void_p, c_void_p, c_void_p)
 
 
-class BatchToken(NamedTuple):
+class Span(NamedTuple):
+    """One sequence's tokens in a batch."""
+
     seq_id: int
-    position: int
-    token: int
-    wants_logits: bool
+    start: int  # The position of the first.
+    tokens: Sequence[int]
+    outputs: int  # How many of the last ones want logits.
+
+
+@dataclass(frozen=True)
+class Capacity:
+    cells: int
+    sequences: int  # That run at once.
+    batch_tokens: int
 
 
 class StopFlag:
@@ -32,7 +54,7 @@ class StopFlag:
     """
 
     def __init__(self) -> None:
-        self.address = new_arena(Arena())
+        self.address = new_arena(InitParams())
         self.callback = ctypes.cast(_read_flag, llama.ggml_abort_callback)
 
     def set(self) -> None:
@@ -43,86 +65,91 @@ class StopFlag:
 
 
 class Context:
+    """Given the model's shape for `cascade`, attention and the KV cache are ours, on the CPU."""
+
     def __init__(
         self,
         model: Model,
-        *,
-        cells: int,
-        slots: int,
-        batch_rows: int,
+        capacity: Capacity,
         threads: int,
-        on_cpu: bool,
-        flash: bool = True,
+        cascade: AttentionShape | None = None,
         stop: StopFlag | None = None,
+        outputs: int = 0,
     ) -> None:
-        self.settings = batch_rows, flash  # What a saved state depends on, besides the model.
+        self.capacity = capacity
         self._vocabulary_size = model.vocabulary_size
-        self._attention = AttentionDetour(threads) if on_cpu else None
+        self._cpu = CpuBackend(threads)
+        self._detour = AttentionDetour(self._cpu, cascade.layers) if cascade else None
         options = llama.llama_context_default_params()
-        options.n_ctx = cells
-        options.n_batch = options.n_ubatch = batch_rows
-        options.n_seq_max = options.n_outputs_max = slots
+        options.n_ctx = capacity.batch_tokens if cascade else capacity.cells
+        options.n_batch = options.n_ubatch = capacity.batch_tokens
+        options.n_seq_max = capacity.sequences + 2  # With the prefix, and one that has finished.
+        options.n_outputs_max = max(outputs, options.n_seq_max)
         options.n_threads = options.n_threads_batch = threads
         options.kv_unified = True
-        if on_cpu:  # On a GPU, llama.cpp finds out whether its kernel suits the model.
-            options.flash_attn_type = int(flash)
-        if self._attention:
-            options.cb_eval = self._attention.callback
+        if self._detour:  # On a GPU, llama.cpp finds out whether flash attention suits the model.
+            options.flash_attn_type, options.cb_eval = 1, self._detour.callback
         if stop:
             options.abort_callback, options.abort_callback_data = stop.callback, stop.address
+        if model.device == "metal":
+            # With lists of cells, Metal would reserve a copy of a layer's cache for each sequence.
+            os.environ["LLAMA_KV_ROWS_DISABLE"] = "1"
         self._handle = llama.llama_init_from_model(model.handle, options)
         if not self._handle:
-            if self._attention:
-                self._attention.close()
+            self._cpu.close()
             raise MemoryError(f"llama.cpp could not set aside its memory: {last_errors()}")
-        self._memory = llama.llama_get_memory(self._handle)
-        self._batch = llama.llama_batch_init(batch_rows, 0, 1)
-        self.max_rows = llama.llama_n_batch(self._handle)
+        _attach_threadpool(self._handle, self._cpu.threadpool, None)
+        self._batch = llama.llama_batch_init(capacity.batch_tokens, 0, 1)
+        self.kv = HostKV(cascade) if cascade else DeviceKV(self._handle)
 
-    def run(self, rows: Sequence[BatchToken]) -> NDArray[np.float32]:
-        """The logits of the rows that want them. They last until the next call."""
-        if len(rows) > self.max_rows:  # llama.cpp would abort.
-            raise ValueError(f"a batch of {len(rows)} rows is over the limit of {self.max_rows}")
-        batch = self._batch
-        batch.n_tokens = len(rows)
-        for index, row in enumerate(rows):
-            batch.seq_id[index][0], batch.pos[index], batch.token[index], batch.logits[index] = row
-            batch.n_seq_id[index] = 1
-        status = llama.llama_decode(self._handle, batch)
-        if self._attention:
-            self._attention.end_batch()
+    def run(self, spans: Sequence[Span]) -> NDArray[np.float32]:
+        """The logits of the tokens that want them. They last until the next call."""
+        self._fill_batch(spans)
+        if self._detour and isinstance(self.kv, HostKV):
+            llama.llama_memory_clear(llama.llama_get_memory(self._handle), False)
+            self._detour.begin_batch(self.kv.segments[PREFIX], _pieces(spans, self.kv))
+        status = llama.llama_decode(self._handle, self._batch)
+        if self._detour:
+            self._detour.end_batch(is_complete=not status)
+        if status == -2:
+            raise MemoryError(f"llama.cpp could not allocate a batch: {last_errors()}")
         if status:
             raise RuntimeError(f"llama.cpp failed with status {status}: {last_errors()}")
-        shape = (sum(row.wants_logits for row in rows), self._vocabulary_size)
+        shape = (sum(span.outputs for span in spans), self._vocabulary_size)
         if not shape[0]:
             return np.empty(shape, np.float32)
         return np.ctypeslib.as_array(llama.llama_get_logits(self._handle), shape)
 
-    def share(self, source: int, target: int, length: int) -> None:
-        llama.llama_memory_seq_cp(self._memory, source, target, 0, length)
-
-    def release(self, seq_id: int) -> None:
-        llama.llama_memory_seq_rm(self._memory, seq_id, -1, -1)
-
-    def save(self, seq_id: int, path: Path) -> int:
-        """Write a sequence's cells to a file, and return the size that the file should have."""
-        size: int = llama.llama_state_seq_save_file(
-            self._handle, os.fsencode(path), seq_id, None, 0
-        )
-        if not size:
-            raise OSError(last_errors())
-        return size
-
-    def load(self, seq_id: int, path: Path) -> bool:
-        no_tokens, count = (ctypes.c_int32 * 1)(), ctypes.c_size_t()
-        return bool(
-            llama.llama_state_seq_load_file(
-                self._handle, os.fsencode(path), seq_id, no_tokens, 0, ctypes.byref(count)
-            )
-        )
-
     def close(self) -> None:
         llama.llama_batch_free(self._batch)
         llama.llama_free(self._handle)
-        if self._attention:
-            self._attention.close()
+        self._cpu.close()
+        if self._detour:
+            self._detour.callback = None
+        del self.kv
+
+    def _fill_batch(self, spans: Sequence[Span]) -> None:
+        batch, count = self._batch, sum(len(span.tokens) for span in spans)
+        if count > self.capacity.batch_tokens:  # llama.cpp would abort.
+            raise ValueError(f"a batch of {count} tokens is over {self.capacity.batch_tokens}")
+        batch.n_tokens, row = count, 0
+        ids, id_counts = batch.seq_id, batch.n_seq_id
+        positions, tokens, wants_logits = batch.pos, batch.token, batch.logits
+        for span in spans:
+            for at, token in enumerate(span.tokens):
+                ids[row][0], id_counts[row] = span.seq_id, 1
+                positions[row], tokens[row] = span.start + at, token
+                wants_logits[row] = len(span.tokens) - at <= span.outputs
+                row += 1
+
+
+def _pieces(spans: Sequence[Span], kv: HostKV) -> list[Piece]:
+    pieces, row = [], 0
+    for seq_id, start, tokens, _ in spans:
+        segment, count = kv.segments[seq_id], len(tokens)
+        cell = start - segment.start
+        if cell < 0 or cell + count > segment.keys(0).shape[1]:  # The kernels check no bounds.
+            raise ValueError(f"sequence {seq_id} has no cells for positions from {start}")
+        pieces.append(Piece(segment, slice(row, row + count), slice(cell, cell + count)))
+        row += count
+    return pieces

@@ -1,15 +1,27 @@
-"""Loading llama.cpp, hearing its errors, and reaching the ggml functions that the bindings lack."""
+"""Loading llama.cpp, hearing its log, and reaching the functions that the bindings lack."""
 
 import ctypes
 import os
 import sys
+import threading
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-import llama_cpp
-from llama_cpp._ctypes_extensions import load_shared_library
+from stepeval_local._util.errors import StepEvalError
+from stepeval_local.native.preflight import BINDINGS, reinstall_command
 
-BINDINGS = f"llama-cpp-python=={llama_cpp.__version__}"
+if sys.platform == "win32":
+    os.environ.setdefault("PATH", "")  # The bindings add to it without looking.
+
+try:
+    import llama_cpp
+    from llama_cpp._ctypes_extensions import load_shared_library
+except (OSError, RuntimeError, AttributeError) as failure:
+    raise StepEvalError(
+        f"llama.cpp does not load: {failure}. Install it again:\n  {reinstall_command()}"
+    ) from failure
 
 _FOLDER = llama_cpp.llama_cpp._base_path
 # A wheel holds each library under three names, and opening another name would load a second copy
@@ -19,18 +31,28 @@ if sys.platform == "win32":
     _LIBRARIES += [load_shared_library(name, _FOLDER) for name in ("ggml-base", "ggml")]
 _ERROR_LEVEL = 4
 _errors: deque[str] = deque(maxlen=3)
+_listeners: dict[int, list[str]] = {}  # By thread.
 
 # The bindings' annotations describe ctypes values too loosely for a strict type check.
 llama: Any = llama_cpp
 
 
+def mismatch(what: str) -> StepEvalError:
+    return StepEvalError(
+        f"This llama.cpp is not the one in {BINDINGS}: {what}. Unset LLAMA_CPP_LIB_PATH if it is "
+        f"set, or install it again:\n  {reinstall_command()}"
+    )
+
+
 def ggml(name: str, returns: Any, *takes: Any) -> Any:
-    library = next(library for library in _LIBRARIES if hasattr(library, name))
-    return ctypes.CFUNCTYPE(returns, *takes)((name, library))
+    for library in _LIBRARIES:
+        if hasattr(library, name):
+            return ctypes.CFUNCTYPE(returns, *takes)((name, library))
+    raise mismatch(f"it has no {name}")
 
 
-class Arena(ctypes.Structure):
-    """`struct ggml_init_params`: the memory in which ggml describes tensors."""
+class InitParams(ctypes.Structure):
+    """`struct ggml_init_params`, for an arena: the memory in which ggml describes tensors."""
 
     _fields_ = (
         ("mem_size", ctypes.c_size_t),
@@ -39,7 +61,7 @@ class Arena(ctypes.Structure):
     )
 
 
-new_arena = ggml("ggml_init", ctypes.c_void_p, Arena)
+new_arena = ggml("ggml_init", ctypes.c_void_p, InitParams)
 free_arena = ggml("ggml_free", None, ctypes.c_void_p)
 
 
@@ -50,16 +72,27 @@ def last_errors() -> str:
     return text or "llama.cpp gave no reason"
 
 
+@contextmanager
+def captured_log() -> Iterator[list[str]]:
+    """All that llama.cpp logs on this thread meanwhile."""
+    try:
+        yield _listeners.setdefault(threading.get_ident(), [])
+    finally:
+        del _listeners[threading.get_ident()]
+
+
 def build_description() -> str:
     return f"{BINDINGS}: {llama.llama_print_system_info().decode()}"
 
 
-def _keep_errors(level: int, text: bytes, _: object) -> None:
+def _hear(level: int, text: bytes, _: object) -> None:
     if level == _ERROR_LEVEL:
         _errors.append(text.decode(errors="replace").strip())
+    if (lines := _listeners.get(threading.get_ident())) is not None:
+        lines.append(text.decode(errors="replace"))
 
 
-_log_callback = llama.llama_log_callback(_keep_errors)
+_log_callback = llama.llama_log_callback(_hear)
 llama.llama_log_set(_log_callback, None)
 
 # A portable build keeps its back ends in plug-ins. Left alone, llama.cpp would look for them in

@@ -12,16 +12,20 @@ from stepeval_local.native.library import last_errors, llama
 
 
 class Model:
-    def __init__(self, path: Path, gpus: Sequence[Device] = (), gpu_layers: int = 0) -> None:
+    def __init__(
+        self, path: Path, gpus: Sequence[Device] = (), gpu_layers: int = 0, no_alloc: bool = False
+    ) -> None:
+        """With `no_alloc`, the model can only say what it would allocate."""
+        self.device = gpus[0].kind if gpus else "cpu"
         handles = (ctypes.c_void_p * (len(gpus) + 1))(*(gpu.handle for gpu in gpus))
         options = llama.llama_model_default_params()
         options.devices = ctypes.addressof(handles)
-        options.n_gpu_layers = gpu_layers
+        options.n_gpu_layers, options.no_alloc = gpu_layers, no_alloc
         # On x86, weights that are left as they are get llama.cpp's faster, tiled matrix product.
         # Other processors have none, and do better to repack them.
         is_x86 = platform.machine().lower() in ("x86_64", "amd64")
         options.use_extra_bufts = not is_x86 and not gpus
-        if options.use_extra_bufts or any(gpu.kind == "cuda" for gpu in gpus):
+        if options.use_extra_bufts or no_alloc or self.device in ("cuda", "vulkan"):
             options.load_mode = llama.LLAMA_LOAD_MODE_NONE  # Or copied weights would stay mapped.
         self.handle = llama.llama_model_load_from_file(os.fsencode(path), options)
         if not self.handle:

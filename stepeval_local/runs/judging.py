@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
+from functools import partial
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import Any, Literal, overload
 
 from stepeval_local._util.errors import InputError, StepEvalError
 from stepeval_local._util.files import Source
-from stepeval_local._util.terminal import log, progress
+from stepeval_local._util.progress import progress
+from stepeval_local._util.terminal import log
 from stepeval_local._util.units import MIB, counted
 from stepeval_local.datasets.dataset import Dataset, load_dataset
 from stepeval_local.datasets.fields import Fields
@@ -20,6 +22,7 @@ from stepeval_local.protocol.case import AnyCase
 from stepeval_local.records.result import Result, in_order
 from stepeval_local.records.runs import Run, Study
 from stepeval_local.runs.dry_run import DryRun
+from stepeval_local.runs.glimpse import glimpse_of
 from stepeval_local.runs.results_file import open_results
 from stepeval_local.runs.run import Evaluator, OpenRun
 from stepeval_local.runs.selection import Shard, select
@@ -100,7 +103,7 @@ def judge_dataset(
         if run.resumed:
             log.info("Resuming: %s already judged.", counted(run.resumed, "row"))
         try:
-            _follow(run, on_result, ordered)
+            _follow(run, judge, on_result, ordered)
         except KeyboardInterrupt:
             place = f"are in {output}. The same command resumes" if output else "were judged"
             log.warning("%d of %d rows %s.", len(cases) - run.remaining, len(cases), place)
@@ -140,10 +143,13 @@ def _open_evaluator(
     return RayJudge(ray, options)
 
 
-def _follow(run: OpenRun, on_result: Callable[[Result], object], ordered: bool) -> None:
+def _follow(
+    run: OpenRun, judge: Evaluator, on_result: Callable[[Result], object], ordered: bool
+) -> None:
+    glimpse = partial(glimpse_of, judge.activity, is_alone=run.remaining == 1)
     known = [(index, result) for index, result in run.known() if ordered or result.error]
     with (
-        progress("Judging", run.remaining, show_count=True) as advance,
+        progress("Judging", run.remaining, show_count=True, glimpse=glimpse) as advance,
         closing(run.judge_remaining()) as judged,
     ):
 

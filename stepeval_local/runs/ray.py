@@ -14,7 +14,9 @@ import ray.data
 
 from stepeval_local._util.errors import StepEvalError
 from stepeval_local._util.terminal import log
-from stepeval_local._util.units import GIB, counted
+from stepeval_local._util.units import GIB, MIB, counted
+from stepeval_local.engine.machine import default_threads
+from stepeval_local.engine.request import Activity
 from stepeval_local.judge.judge import Judge
 from stepeval_local.judge.options import JudgeOptions
 from stepeval_local.models.locate import default_model, locate
@@ -45,7 +47,11 @@ class RayJudge:
         file = locate(model, options.quant, options.prompt)
         _connect(address)
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        self._share = share = plan_share(nodes, options.device, options.threads, options.memory)
+        if address == "local":  # One actor, which takes what a judge without Ray would.
+            gpus = int(options.device in ("auto", "cuda") and "GPU" in nodes[0])
+            self._share = share = Share(1, int(nodes[0]["CPU"]), gpus, 0)
+        else:
+            self._share = share = plan_share(nodes, options.device, options.threads, options.memory)
         device = "cpu" if options.device == "auto" and not share.gpus else options.device
         self.info = file.judge_info(options.max_tokens, device)
         self._options = replace(
@@ -53,11 +59,18 @@ class RayJudge:
             model=str(Path(model).resolve()) if Path(model).exists() else model,
             prompt=file.prompt,
             device=device,
-            threads=share.cpus,
-            memory=share.memory / GIB,
+            memory=share.memory / GIB or options.memory,
         )
-        each = f"{counted(share.cpus, 'thread')} and {share.memory / GIB:.1f} GiB"
-        log.info("Ray: %s, each with %s.", counted(share.actors, "actor"), each)
+        memory = f" and {share.memory / GIB:.1f} GiB" if share.memory else ""
+        log.info(
+            "Ray: %s, each with %s%s.",
+            counted(share.actors, "actor"),
+            counted(share.cpus, "CPU"),
+            memory,
+        )
+
+    def activity(self) -> Activity:
+        return Activity(prefix_done=1, under_way=0, text=b"")
 
     def evaluate_unordered(
         self, cases: Sequence[AnyCase]
@@ -77,10 +90,10 @@ class RayJudge:
             batch_size=None,
             batch_format="pyarrow",
             compute=pool,
-            fn_constructor_args=(self._options, self.info),
+            fn_constructor_args=(self._options, self._share.cpus, self.info),
             num_cpus=self._share.cpus,
             num_gpus=self._share.gpus,
-            memory=self._share.memory,
+            memory=self._share.memory or None,
             max_task_retries=5,
         )
         try:
@@ -101,10 +114,11 @@ class RayJudge:
 
 
 class JudgeActor:
-    def __init__(self, options: JudgeOptions, expected: JudgeInfo) -> None:
+    def __init__(self, options: JudgeOptions, cpus: int, expected: JudgeInfo) -> None:
         self._refusal = None
+        threads = options.threads or min(cpus, default_threads())  # Ray counts logical cores.
         try:
-            self._judge = Judge(**vars(options))
+            self._judge = Judge(**vars(replace(options, threads=threads)))
             if self._judge.info.identity != expected.identity:
                 raise StepEvalError(f"the model there is {self._judge.info}, not {expected}.")
         except StepEvalError as error:
@@ -143,8 +157,16 @@ def plan_share(
 
 def _connect(address: str) -> None:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    # Only text passes through the object store, which would otherwise take 30% of the memory.
+    local: dict[str, Any] = {"object_store_memory": 256 * MIB} if address == "local" else {}
     try:
-        ray.init(address, include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
+        ray.init(
+            address,
+            **local,
+            include_dashboard=False,
+            log_to_driver=False,
+            logging_level=logging.ERROR,
+        )
     except (OSError, ValueError, RuntimeError) as error:
         raise StepEvalError(f"Cannot join the Ray cluster at {address}: {error}") from error
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)

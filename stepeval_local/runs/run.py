@@ -4,6 +4,7 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from typing import Protocol
 
+from stepeval_local.engine.request import Activity
 from stepeval_local.protocol.case import AnyCase, BadCase, CaseKey, case_key
 from stepeval_local.records.result import JudgeInfo, Result
 from stepeval_local.runs.results_file import ResultsFile
@@ -14,6 +15,8 @@ class Evaluator(Protocol):
     """A Judge, or many of them on a cluster."""
 
     info: JudgeInfo
+
+    def activity(self) -> Activity: ...
 
     def evaluate_unordered(
         self, cases: Sequence[AnyCase]

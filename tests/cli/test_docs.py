@@ -33,6 +33,7 @@ def test_the_manual_has_each_commands_present_help():
 
 
 @pytest.mark.parametrize("page", ["results.md", "input.md"])
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no sh")
 def test_shell_examples(page):
     script = "\n".join(blocks(page, "sh"))
     assert "stepeval-local" in script

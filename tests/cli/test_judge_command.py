@@ -1,6 +1,5 @@
 import json
 import os
-import resource
 import sys
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from support import (
     KNOWN_BY_ID,
     ROWS,
     assert_known_answers,
+    limited,
     records_of,
     run,
     start,
@@ -153,12 +153,8 @@ def test_odd_cases_leave_their_neighbours_unchanged_under_a_cap_on_memory_and_ti
         lines += [line, json.dumps(row)]
     Path("odd.jsonl").write_text("\n".join(lines))
 
-    def cap():
-        resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
-        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
-
     options = ["--max-tokens", 150, "--threads", 2, "--device", "cpu"]
-    records = records_of("judge", "odd.jsonl", *options, status=3, preexec_fn=cap)
+    records = records_of("judge", "odd.jsonl", *options, status=3, **limited(DATA=2**31, CPU=60))
     assert_known_answers(records[::2], KNOWN[: len(odd_lines) + 1])
     for record, (line, kind) in zip(records[1::2], odd_lines.items(), strict=True):
         if kind == "reaches the model":
@@ -175,7 +171,8 @@ def test_escapes_never_reach_the_terminal_and_an_ascii_locale_works():
     for more in (["-o", "rés ults.jsonl"], ["--dry-run"]):
         done = run("judge", cases, *more, env=ascii_only)
         assert "\x1b" not in done.stdout + done.stderr
-        assert r"\x1b[2J[red]\xe9\ud800" in done.stdout
+        accent = "é" if sys.platform == "win32" else r"\xe9"
+        assert rf"\x1b[2J[red]{accent}\ud800" in done.stdout
 
 
 def test_a_closed_pipe_ends_the_run_quietly():

@@ -2,7 +2,6 @@ import ctypes
 import json
 import os
 import random
-import resource
 import shutil
 import sys
 import time
@@ -22,8 +21,11 @@ from support import (
     TINY,
     assert_known_answers,
     case_named,
+    kill,
+    limited,
     run,
     start,
+    unix_only,
     wait_until,
 )
 
@@ -283,18 +285,18 @@ def test_killed_conversions_leave_no_file_that_passes_for_whole():
                 lambda t=started: any(p.stat().st_mtime >= t for p in Path("out").glob(".*l"))
             )
             time.sleep(moments.random() / 5)
-            process.kill()
+            kill(process)
         assert all(read_model_file(path).is_intact() for path in Path("out").glob("*.gguf"))
     run(*arguments)
     [path] = Path("out").iterdir()
     assert read_model_file(path).is_intact()
 
 
+@unix_only
 def test_a_disk_that_fills_up_leaves_no_file():
-    def fill_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
-
-    assert "too large" in run("convert", TINY, "-o", "out", status=1, preexec_fn=fill_disk).stderr
+    assert (
+        "too large" in run("convert", TINY, "-o", "out", status=1, **limited(FSIZE=200_000)).stderr
+    )
     assert not list(Path("out").iterdir())
 
 

@@ -5,21 +5,27 @@ from pathlib import Path
 
 import pytest
 from checkpoints import copy_tiny, edit_json, random_checkpoint
-from support import CASES, KNOWN, KNOWN_BY_ID, assert_known_answers, case_named
+from support import (
+    CASES,
+    KNOWN,
+    KNOWN_BY_ID,
+    assert_drafts_change_nothing,
+    assert_known_answers,
+    case_named,
+)
 
 from stepeval_local import Case, Judge
-from stepeval_local.engine import machine
-from stepeval_local.engine.batcher import Batcher
-from stepeval_local.engine.sampler import Sampler
-from stepeval_local.engine.scheduler import Scheduler
+from stepeval_local.engine import planning
+from stepeval_local.engine.drafts import draft_for
+from stepeval_local.engine.kv_cache import KVCache
 from stepeval_local.native.context import Context
 
 QUANTS = ["q4_k_m", "q8_0", "bf16"]
 
 
-def limit_pool(monkeypatch, cells):
-    plan = machine.plan_memory
-    monkeypatch.setattr(machine, "plan_memory", lambda *a: replace(plan(*a), max_cells=cells))
+def limit_cells(monkeypatch, cells):
+    plan = planning.plan_memory
+    monkeypatch.setattr(planning, "plan_memory", lambda *a: replace(plan(*a), max_cells=cells))
 
 
 @pytest.mark.parametrize("quant", QUANTS)
@@ -30,13 +36,16 @@ def test_alone_and_in_a_batch(ggufs, quant):
 
 
 @pytest.mark.parametrize("quant", QUANTS)
-def test_in_a_pool_so_small_that_sequences_are_preempt(ggufs, quant, monkeypatch):
-    limit_pool(monkeypatch, 256)
-    preempted, original = [], Scheduler._preempt
-    monkeypatch.setattr(Scheduler, "_preempt", lambda *a: preempted.append(original(*a)))
+def test_in_a_cache_so_small_that_sequences_are_preempted(ggufs, quant, monkeypatch):
+    limit_cells(monkeypatch, 384)
+    monkeypatch.setattr("stepeval_local.engine.lengths.AnswerLengths.remaining", lambda *_: 1)
+    starts, allocate = [], KVCache.allocate
+    monkeypatch.setattr(
+        KVCache, "allocate", lambda c, s: starts.append(s.generated) or allocate(c, s)
+    )
     with Judge(ggufs[quant]) as judge:
         assert_known_answers(judge.evaluate_many(CASES * 2), KNOWN * 2)
-    assert preempted
+    assert any(starts)  # One began again with part of its answer.
 
 
 def test_a_step_number_out_of_range_is_overridden(judge):
@@ -91,7 +100,7 @@ def test_a_prompt_that_leaves_no_room_is_too_long_and_never_shortened(room):
 
 
 def test_a_case_that_memory_cannot_hold_fails_alone_and_says_why(tiny, monkeypatch):
-    limit_pool(monkeypatch, 256)
+    limit_cells(monkeypatch, 256)
     with Judge() as judge:
         first, large, last = judge.evaluate_many([CASES[0], Case("g", ["a"], ["b"] * 99), CASES[1]])
     assert large.error.kind == "runtime"
@@ -99,23 +108,42 @@ def test_a_case_that_memory_cannot_hold_fails_alone_and_says_why(tiny, monkeypat
     assert_known_answers([first, last], KNOWN[:2])
 
 
-def test_a_batch_that_fails_ends_only_its_own_case(judge, monkeypatch):
+def test_a_batch_that_fails_ends_only_its_own_cases(judge, monkeypatch):
     original, calls = Context.run, []
 
-    def fail_once(context, rows):
-        calls.append(rows)
-        if len(calls) == 4:  # The prefix and two prompts have run.
+    def fail_once(context, spans):
+        calls.append(spans)
+        if len(calls) == 2:  # The prefix has run.
             raise RuntimeError("the device was lost")
-        return original(context, rows)
+        return original(context, spans)
 
     monkeypatch.setattr(Context, "run", fail_once)
-    results = list(judge.evaluate_many(CASES[:5]))
-    assert "the device was lost" in results.pop(2).error.message
-    assert_known_answers(results, KNOWN[:2] + KNOWN[3:5])
+    results, lost = list(judge.evaluate_many(CASES)), len(calls[1])
+    assert 0 < lost < 10
+    assert all("the device was lost" in result.error.message for result in results if result.error)
+    assert sum(bool(result.error) for result in results) == lost
+    kept = [(result, known) for result, known in zip(results, KNOWN, strict=True) if result.verdict]
+    assert_known_answers(*zip(*kept, strict=True))
+
+
+def test_a_cache_that_cannot_be_allocated_is_tried_smaller(judge, monkeypatch):
+    original, tried = Context.__init__, []
+
+    def refuse_large(context, model, capacity, *more):
+        tried.append(capacity.cells)
+        if capacity.cells > 512:
+            raise MemoryError("no room")
+        original(context, model, capacity, *more)
+
+    monkeypatch.setattr(Context, "__init__", refuse_large)
+    large, *others = judge.evaluate_many([Case("g", ["a"], ["b"] * 200), *CASES])
+    assert (large.error.kind, "no room" in large.error.message) == ("runtime", True)
+    assert_known_answers(others)
+    assert tried[0] > 1024
 
 
 def test_the_same_job_runs_the_same_batches_with_or_without_a_saved_prefix(tiny, monkeypatch):
-    limit_pool(monkeypatch, 1024)
+    limit_cells(monkeypatch, 1024)
     original, runs = Context.run, []
     monkeypatch.setattr(Context, "run", lambda c, rows: runs[-1].append(rows) or original(c, rows))
     for _ in range(2):
@@ -123,18 +151,6 @@ def test_the_same_job_runs_the_same_batches_with_or_without_a_saved_prefix(tiny,
         with Judge() as judge:
             assert_known_answers(judge.evaluate_many(CASES * 4), KNOWN * 4)
     assert runs[0][1:] == runs[1]
-
-
-def test_a_lone_case_has_room_for_a_long_answer_and_stays_lone_if_it_needs_more(monkeypatch):
-    opened, original = [], Batcher._open_pool
-    monkeypatch.setattr(Batcher, "_open_pool", lambda b, *a: opened.append(a) or original(b, *a))
-    monkeypatch.setattr(Sampler, "sample", lambda *_: 100)  # An answer that never ends.
-    edit_json(copy_tiny() / "config.json", {"max_position_embeddings": 4096})
-    with Judge("checkpoint", max_tokens=1600) as judge:
-        prompt_tokens = judge.evaluate(CASES[0]).usage.prompt_tokens
-    [(cells, first_sequences), (_, later_sequences)] = opened
-    assert cells >= prompt_tokens + 1024
-    assert first_sequences == later_sequences == 1
 
 
 def test_a_damaged_prefix_state_is_rebuilt(tiny, home):
@@ -160,3 +176,13 @@ def test_prefix_states_are_kept_apart_and_bounded(ggufs, home, monkeypatch):
     with Judge(ggufs["q4_k_m"], max_tokens=1) as judge:
         judge.evaluate(CASES[0])
     assert len(list((home / "prompt-states").iterdir())) == 1
+
+
+def test_drafts_change_nothing(judge, monkeypatch):
+    assert_drafts_change_nothing(judge, monkeypatch)
+
+
+def test_a_draft_is_what_followed_the_latest_match():
+    phrase = list(range(8))
+    assert draft_for([*phrase, 50, *phrase, 60, 61, *phrase]) == [60, 61, *phrase]
+    assert draft_for([*phrase[1:], 60, *phrase]) == draft_for([1]) == []

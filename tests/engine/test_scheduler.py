@@ -1,130 +1,103 @@
+from random import Random
 from unittest.mock import Mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stepeval_local.engine.kv_cache import KVCache
+from stepeval_local.engine.lengths import AnswerLengths
 from stepeval_local.engine.scheduler import Scheduler
 from stepeval_local.engine.sequence import SequenceState
 
-
-class FakePool:
-    """Cells as llama.cpp keeps them: shared between slots, and free once no slot has them."""
-
-    def __init__(self):
-        self.slots = {}
-
-    def share(self, source, target, length):
-        assert target not in self.slots
-        assert length <= len(self.slots[source])
-        self.slots[target] = self.slots[source][:length]
-
-    def release(self, slot):
-        self.slots.pop(slot, None)
-
-    def write(self, slot, position, token):
-        cells = self.slots.setdefault(slot, [])
-        assert position == len(cells)
-        cells.append([token])
-
-    @property
-    def used(self):
-        return len({id(cell) for cells in self.slots.values() for cell in cells})
+PREFIX = [1] * 10
 
 
-jobs = st.lists(
-    st.tuples(st.lists(st.integers(0, 2), max_size=30), st.integers(1, 60)), max_size=25
-)
+class FakeMemory:
+    """Each sequence's tokens, in cells that it must have reserved."""
+
+    def __init__(self, block):
+        self.block, self.tokens, self.ends, self.reserved = block, {}, {}, {}
+
+    def open(self, seq_id, in_prefix):
+        assert seq_id not in self.tokens
+        self.tokens[seq_id], self.ends[seq_id] = PREFIX[:in_prefix], in_prefix
+
+    def reserve(self, seq_id, cells):
+        self.reserved[seq_id] = cells
+
+    def copy(self, source, target, positions):
+        assert self.ends[source] == positions.start
+        self.write(target, positions, self.tokens[source])
+
+    def release(self, seq_id):
+        del self.tokens[seq_id], self.reserved[seq_id]
+
+    def write(self, seq_id, positions, tokens):
+        assert positions.start == len(self.tokens[seq_id])
+        assert positions.stop <= self.ends[seq_id] + self.reserved[seq_id]
+        self.tokens[seq_id] += [tokens[at] for at in positions]
 
 
-@settings(max_examples=150)
-@given(jobs, st.integers(0, 300), st.integers(1, 8), st.integers(8, 40), st.sampled_from([1, 4]))
-def test_it_never_exceeds_the_pool_and_always_finishes(jobs, spare, most, batch_rows, tile):
-    prefix, pool = [7] * 10, FakePool()
-    cells = max((len(prefix) + len(own) + answer for own, answer in jobs), default=10) + spare
-    scheduler = Scheduler(pool, cells, most, batch_rows, tile)
-    for position, token in enumerate(prefix):
-        pool.write(0, position, token)
-    scheduler.park(prefix)
-    scheduler.waiting.extend(SequenceState(prefix + own, 4096, answer) for own, answer in jobs)
-
-    for _ in range(20_000):
-        if not scheduler.waiting and not scheduler.running:
-            return
-        batch = scheduler.next_batch()
-        assert 0 < sum(len(positions) for _, positions in batch) <= batch_rows
-        for sequence, positions in batch:
-            assert 0 <= sequence.seq_id <= most
-            for position in positions:
-                pool.write(sequence.seq_id, position, sequence.tokens[position])
-        assert pool.used <= cells
+def batches_of(memory, cells, jobs, sequences=64, batch_tokens=256, tile=16):
+    """Run prompts to their answers' lengths, which the scheduler is not told."""
+    lengths = AnswerLengths()
+    scheduler = Scheduler(KVCache(memory, cells, sequences), lengths, batch_tokens, tile)
+    scheduler.waiting.extend(SequenceState(prompt, 4096, answer, PREFIX) for prompt, answer in jobs)
+    while scheduler.waiting or scheduler.running:
+        yield (batch := scheduler.next_batch())
         for sequence, _ in batch:
             if not sequence.pending:
-                assert [token for [token] in pool.slots[sequence.seq_id]] == sequence.tokens
                 sequence.tokens.append(sequence.generated % 3)
                 if sequence.generated == sequence.work:
                     scheduler.remove(sequence)
-    raise AssertionError("it did not finish")
+                    lengths.add(sequence.generated)
 
 
-def test_a_shared_prefix_is_computed_once():
-    pool = FakePool()
-    scheduler = Scheduler(pool, 1000, 8, 100)
-    scheduler.waiting.extend(
-        SequenceState([*range(50), goal, own, own], 5, None) for goal in (1, 2) for own in (1, 2)
-    )
-    computed = []
-    for _ in range(4):
-        [(sequence, positions)] = scheduler.next_batch()
-        computed.append(len(positions))
-        for position in positions:
-            pool.write(sequence.seq_id, position, sequence.tokens[position])
-        sequence.tokens.append(0)
-    assert computed == [53, 2, 3, 2]
+prompts = st.tuples(st.integers(8, 10), st.lists(st.integers(0, 2), max_size=40))
+jobs = st.lists(
+    st.tuples(prompts.map(lambda p: PREFIX[: p[0]] + p[1]), st.integers(1, 60)), max_size=25
+)
+kinds = st.sampled_from([(1, None), (8, 4), (64, 1)])
 
 
-def test_a_long_prompt_is_cut_into_even_parts_of_whole_tiles():
-    scheduler = Scheduler(FakePool(), 1000, 8, 256, tile=16)
-    scheduler.waiting.append(SequenceState(range(520), 5, None))
-    assert [len(scheduler.next_batch()[0][1]) for _ in range(3)] == [176, 176, 168]
+@settings(max_examples=200)
+@given(jobs, st.integers(0, 900), st.integers(1, 8), st.integers(8, 40), kinds)
+def test_it_never_exceeds_the_cache_and_always_finishes(jobs, spare, sequences, batch_tokens, kind):
+    memory, tile = FakeMemory(kind[0]), kind[1]
+    cells = max((len(prompt) - 7 + answer for prompt, answer in jobs), default=1) + spare
+    for number, batch in enumerate(batches_of(memory, cells, jobs, sequences, batch_tokens, tile)):
+        assert number < 20_000
+        assert 0 < sum(len(positions) for _, positions in batch) <= batch_tokens
+        assert tile or len(batch) == 1 or all(len(positions) == 1 for _, positions in batch)
+        assert sum(memory.reserved.values()) <= cells
+        for sequence, positions in batch:
+            assert 0 < sequence.seq_id <= sequences + 1
+            memory.write(sequence.seq_id, positions, sequence.tokens)
+            assert memory.tokens[sequence.seq_id] == sequence.tokens[: sequence.computed]
 
 
-def run_to_the_end(scheduler):
-    """How many rows of prompts ran, and how many sequences were in each decoding step."""
-    prompt_rows, steps = 0, []
-    while scheduler.waiting or scheduler.running:
-        batch = scheduler.next_batch()
-        if len(batch[0][1]) > 1:
-            prompt_rows += len(batch[0][1])
-        else:
-            steps.append(len(batch))
-        for sequence, _ in batch:
-            if not sequence.pending:
-                sequence.tokens.append(0)
-                if sequence.generated == sequence.max_tokens:
-                    scheduler.remove(sequence)
-    return prompt_rows, steps
+def prefill_tokens(batches):
+    return sum(len(at) for batch in batches for s, at in batch if at.start < len(s.prompt))
 
 
-def equal_jobs(cells, count, prefix=(), slots=64):
-    scheduler = Scheduler(Mock(), cells + len(prefix), slots, 256, tile=16)
-    prompts = ([*prefix, *[case] * 100] for case in range(count))
-    scheduler.waiting.extend(SequenceState(prompt, 100, None) for prompt in prompts)
-    return scheduler
+@pytest.mark.parametrize(("tile", "sequences"), [(16, 8), (None, 8), (16, 1)])
+def test_a_goal_is_computed_once(tile, sequences):
+    jobs = [([*PREFIX, *[goal] * 50, own, own], 5) for goal in (2, 3) for own in (4, 5, 6)]
+    batches = batches_of(Mock(block=1), 9000, jobs, sequences, tile=tile)
+    assert prefill_tokens(batches) == 2 * 50 + 6 * 2
 
 
-@pytest.mark.parametrize("cells", range(3000, 12_000, 1500))
-@pytest.mark.parametrize("prefix", [[], [-1] * 1000], ids=len)
-def test_answers_of_the_expected_length_are_never_preempt(cells, prefix):
-    prompt_rows, _ = run_to_the_end(equal_jobs(cells, 200, prefix))
-    assert prompt_rows == len(prefix) + 200 * 100
-
-
-def test_a_tile_is_not_begun_for_a_few_sequences():
-    _, steps = run_to_the_end(equal_jobs(cells=20 * 200, count=160))
-    assert max(steps) == 16
-
-
-def test_a_last_short_tile_needs_room_only_for_its_own_slots():
-    _, steps = run_to_the_end(equal_jobs(cells=21 * 200, count=40, slots=20))
-    assert max(steps) == 20
+@pytest.mark.parametrize("cells", [6000, 13_500, 30_000])
+def test_a_long_run_fills_its_tiles_and_computes_little_twice(cells):
+    random = Random(0)
+    jobs = [
+        ([*PREFIX, *[n + 2] * random.randint(350, 550)], random.randint(80, 400))
+        for n in range(300)
+    ]
+    batches = list(batches_of(Mock(block=64), cells, jobs))
+    assert prefill_tokens(batches) < 1.05 * sum(len(prompt) - len(PREFIX) for prompt, _ in jobs)
+    sizes = [sum(len(positions) for _, positions in batch) for batch in batches]
+    if cells > 10_000:  # With under a tile of sequences, one more is worth more than a full tile.
+        assert sum(sizes) > 0.95 * sum(n + -n % 16 for n in sizes)
+    assert sum(answer for _, answer in jobs) / len(batches) > 0.7 * cells / 600

@@ -7,11 +7,12 @@ import shutil
 import signal
 import sys
 import time
+import zipfile
 from pathlib import Path
 
 import platformdirs
 import pytest
-from support import ROWS, TINY, assert_known_answers, run, start, write_jsonl
+from support import ROOT, ROWS, TINY, assert_known_answers, run, start, write_jsonl
 
 PYTHON = Path(sys.executable).resolve()
 OTHER_PYTHON = os.environ.get("STEPEVAL_TEST_OTHER_PYTHON")
@@ -36,9 +37,7 @@ def emulated(processor, python, *arguments, **more):
         "env": {"HOME": str(Path.cwd())},
         "timeout": 900,
     }
-    return run(
-        "-cpu", processor, python, "-m", "stepeval_local", *arguments, **options, **more
-    ).stdout
+    return run("-cpu", processor, python, "-m", "stepeval_local", *arguments, **options, **more)
 
 
 def digests(folder):
@@ -82,16 +81,19 @@ def test_it_runs_on_an_older_processor(installed, processor):
     python = installed / ".local" / "share" / "stepeval-local" / "bin" / "python"
     checks = {
         c["name"]: c["detail"]
-        for c in json.loads(emulated(processor, python, "doctor", "--json"))["checks"]
+        for c in json.loads(emulated(processor, python, "doctor", "--json").stdout)["checks"]
     }
     assert ("AVX2" in checks["processor"]) == (processor == "Haswell")
     assert "4 verdicts" in checks["self-test"]
     printed = emulated(processor, python, "judge", write_jsonl("cases.jsonl", ROWS), "--json")
-    assert_known_answers(map(json.loads, printed.splitlines()))
+    assert_known_answers(map(json.loads, printed.stdout.splitlines()))
 
 
-def test_the_doctor_explains_a_native_build_on_an_older_processor():
-    assert "built for a newer processor" in emulated("Nehalem", sys.executable, "doctor", status=1)
+@pytest.mark.parametrize("command", [["doctor"], ["convert", TINY], ["judge", "cases.jsonl"]])
+def test_every_command_explains_a_native_build_on_an_older_processor(command):
+    write_jsonl("cases.jsonl", ROWS)
+    said = emulated("Nehalem", sys.executable, *command, status=1)
+    assert "built for a newer processor" in said.stdout + said.stderr
 
 
 def flip_a_byte(path):
@@ -158,15 +160,36 @@ def test_for_another_python(packed, tmp_path):
     assert "4 verdicts" in isolated(tmp_path, OTHER_PYTHON, "other/install.py").stdout
 
 
-def test_another_platform_needs_its_own_llama_cpp_and_gets_its_own_dependencies(packed):
-    message = bundle("windows", "--platform", "win_amd64", status=1).stderr
-    assert "llama-cpp-python" in message
-    assert "put it in windows/wheels" in message
+def test_a_bundle_for_windows_installs_and_judges_under_wine():
+    def on_windows(*arguments, **more):
+        return run(*arguments, command=ROOT / ".ci" / "on-windows", timeout=3600, **more).stdout
+
+    options = ["--platform", "win_amd64", "--python", "3.12"]
+    assert "put it in windows/wheels" in bundle("windows", *options, status=1).stderr
     assert not Path("windows/model").exists()
-    # Only its name and metadata matter to packing, so the Linux build can stand in for one.
-    [wheel] = packed.glob("wheels/llama_cpp*")
-    shutil.copy(wheel, f"windows/wheels/{wheel.name.rpartition('-')[0]}-win_amd64.whl")
-    bundle("windows", "--platform", "win_amd64")
+    wheel = shutil.copy(on_windows("--wheel").strip(), "windows/wheels")
+    with zipfile.ZipFile(wheel, "a") as archive:  # As a build by Visual Studio would need.
+        archive.writestr("llama_cpp/lib/unused.dll", "imports MSVCP140.dll")
+    assert "needs msvcp140.dll" in bundle("windows", *options, status=1).stderr
+    Path("windows/runtime").mkdir()
+    Path("windows/runtime/msvcp140.dll").write_text("a stand-in")
+    bundle("windows", *options)
     names = json.loads(Path("windows/bundle.json").read_text())["wheels"]
     assert all(name.endswith(("win_amd64.whl", "any.whl")) for name in names)
     assert any("colorama" in name for name in names)  # Needed on Windows only.
+
+    # With the default prefix, after the cache has been used.
+    data, cases = Path("data").resolve(), write_jsonl("cases.jsonl", ROWS).resolve()
+    (data / "stepeval-local" / "stepeval-local" / "Cache").mkdir(parents=True)
+    start = (
+        "import os, subprocess, sys; os.environ['LOCALAPPDATA'] = os.path.abspath(sys.argv[1]);"
+        "sys.exit(subprocess.call([arg or sys._base_executable for arg in sys.argv[2:]]))"
+    )
+    said = on_windows("-c", start, data, "", Path("windows/install.py").resolve())
+    assert "4 verdicts are as when packed" in said
+    assert 'Run: & "' in said
+    installed = data / "Programs" / "stepeval-local"
+    assert (installed / "Lib/site-packages/llama_cpp/lib/msvcp140.dll").exists()
+    command = f"Z:{installed / 'Scripts' / 'stepeval-local.exe'}"
+    printed = on_windows("-c", start, data, command, "judge", cases, "--json")
+    assert_known_answers(map(json.loads, printed.splitlines()))

@@ -50,7 +50,7 @@ def test_records_equal_a_local_runs_and_either_resumes_the_other(address):
     local = records_of("judge", cases, "--device", "cpu", status=3)
     run("judge", cases, "-o", OUT, "--sample", 1, "--device", "cpu", status=0)
     done = run("judge", cases, "-o", OUT, "--ray", address, status=3)
-    assert "2 actors, each with 1 thread and 0.9 GiB" in done.stderr
+    assert "2 actors, each with 1 CPU and 0.9 GiB" in done.stderr
     assert "Resuming" in done.stderr
     assert read_jsonl(OUT) == local
     assert (

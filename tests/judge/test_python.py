@@ -2,6 +2,7 @@ import asyncio
 import itertools
 import multiprocessing
 import signal
+import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from support import CASES, KNOWN, assert_known_answers, made_up, wait_until
 
 from stepeval_local import Case, InputError, Judge, StepEvalError, summarize
 from stepeval_local.native.context import Context
+from stepeval_local.native.model import Model
 
 
 @pytest.fixture
@@ -67,7 +69,7 @@ def test_ctrl_c_leaves_the_judge_usable(judge, batches):
 
     def interrupt():
         wait_until(lambda: len(batches) > 100)
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
 
     threading.Thread(target=interrupt).start()
     with pytest.raises(KeyboardInterrupt):
@@ -103,17 +105,18 @@ def test_closing_ends_a_batch_that_is_under_way(tiny, monkeypatch):
     assert "status 2" in failures[0]  # llama.cpp's status for a batch that it was told to stop.
 
 
-def test_closing_fails_waiting_calls_and_gives_everything_back(tiny):
-    def is_mapped():
-        return any(area.path == str(tiny) for area in psutil.Process().memory_maps())
-
+def test_closing_fails_waiting_calls_and_gives_everything_back(tiny, monkeypatch):
+    freed, close = [], Model.close
+    monkeypatch.setattr(Model, "close", lambda model: freed.append(close(model)))
     threads = set(threading.enumerate())
     judge = Judge()
     futures = [judge.submit(case) for case in CASES * 50]
-    assert is_mapped()
+    assert not freed
     judge.close()
     judge.close()
-    assert (is_mapped(), set(threading.enumerate()) - threads) == (False, set())
+    assert (len(freed), set(threading.enumerate()) - threads) == (1, set())
+    if sys.platform == "linux":
+        assert str(tiny) not in {area.path for area in psutil.Process().memory_maps()}
     for call in (
         futures[-1].result,
         lambda: judge.evaluate(CASES[0]),
@@ -192,6 +195,7 @@ def test_a_pending_future_keeps_its_judge_alive_and_no_longer(tiny):
     wait_until(lambda: not is_alive())
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Windows has no fork, and macOS no safe one")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_gets_an_error_and_can_open_its_own(judge):
     def in_child():

@@ -229,3 +229,30 @@ def test_a_gguf_from_another_converter_judges_with_a_given_prompt(tiny):
         Judge("plain.gguf")
     with Judge("plain.gguf", prompt=TINY / "prompt.md") as judge:
         assert_known_answers(judge.evaluate_many(CASES))
+
+
+def test_a_model_that_cannot_fit_is_refused_once_and_before_its_weights_are_fetched(hub):
+    done = run("judge", "cases.jsonl", "--memory", 0.1, status=1)
+    assert done.stderr.count("does not fit in 0.10 GiB") == 1
+    assert not [p for method, p, _ in hub.requests if method == "GET" and p.endswith("tensors")]
+
+
+def test_models_are_listed_and_really_freed(hub, home):
+    def kinds():
+        [listed] = records_of("models")
+        return {
+            model["name"]: [file["kind"] for file in model["files"]] for model in listed["models"]
+        }
+
+    folder = copy_tiny("mine")
+    assert "Fetching" not in run("convert", "--quant", "q8_0").stderr
+    run("convert", folder, "--quant", "bf16")
+    assert kinds() == {"rahmanidashti/StepEval": ["Q8_0", "download"], "mine": ["BF16"]}
+    assert "They are: " in run("models", "remove", "other", status=2).stderr
+    run("models", "remove", "stepeval", "--download-only")
+    assert sum(path.stat().st_size for path in Path("hf").rglob("*") if path.is_file()) < 10_000
+    assert "Q8_0" in run("models").stdout
+    for name in ("rahmanidashti/StepEval", "mine"):
+        assert "Freed" in run("models", "remove", name).stdout
+    assert (kinds(), list(home.rglob("*.gguf"))) == ({}, [])
+    assert {path.name for path in folder.iterdir()} == {path.name for path in TINY.iterdir()}

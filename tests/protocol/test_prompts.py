@@ -13,7 +13,7 @@ from support import CASES, DATA, KNOWN, ROOT
 
 from stepeval_local import Case, convert, read_cases
 from stepeval_local.models.locate import locate
-from stepeval_local.native.context import BatchToken, Context
+from stepeval_local.native.context import Capacity, Context, Span
 from stepeval_local.native.model import Model
 from stepeval_local.protocol.encoding import Encoder
 
@@ -98,17 +98,15 @@ def test_the_prefix_holds_none_of_a_case(qwen):
 def test_smollm2_at_bf16_follows_transformers():
     file = locate("HuggingFaceTB/SmolLM2-135M-Instruct", "bf16", "generic")
     recorded = json.loads((DATA / "smol-answers.json").read_bytes())
-    options = {"cells": 1024, "slots": 64, "batch_rows": 1024, "threads": 2, "on_cpu": True}
-    with encoder_for(file) as (encoder, model), closing(Context(model, **options)) as context:
+    options = Capacity(1024, 63, 1024), 2, file.shape
+    with encoder_for(file) as (encoder, model), closing(Context(model, *options)) as context:
         for case, expected in zip(
             read_cases(ROOT / "examples" / "cases.jsonl"), recorded, strict=True
         ):
             prompt, answer = expected["prompt"], expected["answer"]
             assert encoder.encode(case) == prompt
-            tokens = enumerate(prompt + answer[:-1])
-            logits = context.run(
-                [BatchToken(0, at, token, at >= len(prompt) - 1) for at, token in tokens]
-            )
-            context.release(0)
+            context.kv.open(0, 0)
+            context.kv.reserve(0, 1024)
+            logits = context.run([Span(0, 0, prompt + answer[:-1], len(answer))])
             # Each of its tokens is our first choice too, or as good as tied with it.
             assert (logits.max(axis=1) - logits[range(len(answer)), answer]).max() < 0.1

@@ -2,8 +2,8 @@
 
 import json
 import random
-import resource
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -12,10 +12,13 @@ from support import (
     KNOWN,
     ROWS,
     assert_known_answers,
+    kill,
+    limited,
     read_jsonl,
     records_of,
     run,
     start,
+    unix_only,
     wait_until,
     write_jsonl,
 )
@@ -62,14 +65,15 @@ def test_no_finished_record_is_lost_to_kills_and_interrupts():
     rows = ROWS + [ROWS[n % 30] | {"id": n, "goal": f"Brew tea {n}"} for n in range(700)]
     arguments = ["judge", write_jsonl("cases.jsonl", rows), "-o", OUT, "--max-tokens", 150]
     moments, verdicts = random.Random(0), set()
-    for how in [signal.SIGKILL, signal.SIGINT, signal.SIGKILL, signal.SIGKILL]:
+    # On Windows, a Ctrl-C would reach every process of the console.
+    for how in ["kill", "kill" if sys.platform == "win32" else "interrupt", "kill", "kill"]:
         enough = len(whole_lines()) + moments.randint(5, 40)
         with start(*arguments) as process:
             wait_until(lambda enough=enough: len(whole_lines()) >= enough)
             time.sleep(moments.random() / 50)
-            process.send_signal(how)
+            kill(process) if how == "kill" else process.send_signal(signal.SIGINT)
             notices = process.communicate()[1]
-        if how == signal.SIGINT:
+        if how == "interrupt":
             assert (process.returncode, b"same command resumes" in notices) == (130, True)
         assert verdicts <= set(whole_lines())
         verdicts = {line for line in whole_lines() if json.loads(line)["verdict"]}
@@ -81,11 +85,9 @@ def test_no_finished_record_is_lost_to_kills_and_interrupts():
     assert_known_answers(read_jsonl(OUT)[: len(ROWS)])
 
 
+@unix_only
 def test_a_full_disk_stops_the_run_and_the_next_one_finishes_it():
-    def fill_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000))
-
-    assert "same command resumes" in judge_rows(ROWS, status=1, preexec_fn=fill_disk).stderr
+    assert "same command resumes" in judge_rows(ROWS, status=1, **limited(FSIZE=6000)).stderr
     assert not OUT.read_bytes().endswith(b"\n")
     finished = len(whole_lines())
     done = judge_rows(ROWS)
@@ -242,6 +244,7 @@ def test_what_a_user_added_to_records_survives_resuming():
     assert len(records_of("report", OUT, "--by", "note")[0]["groups"]) == 4
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no Unix permissions")
 @pytest.mark.parametrize("private", ["cases.jsonl", OUT])
 def test_what_is_made_from_a_private_file_is_private(private):
     judge_rows(ROWS[:3])

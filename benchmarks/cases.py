@@ -1,0 +1,41 @@
+"""Public procedures as a benchmark's cases, each with the length of its answer."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from workload import MAX_TOKENS, WORK, read_jsonl, test_data
+
+Goal = list[dict[str, Any]]  # Its cases.
+
+_SHORTEST_ANSWER = 80
+_GOLDEN = 0.618034  # Its multiples spread evenly, however few are taken.
+
+
+def goals(count: int, generators: int = 1) -> list[Goal]:
+    """Evenly spread over the public goals' sizes, so that few are as long as many on average."""
+    public = read_jsonl(test_data() / "data" / "cases.jsonl")
+    distinct = {json.dumps([case["goal"], case["reference_steps"]]): case for case in public}
+    by_size = sorted(distinct.values(), key=lambda case: len(json.dumps(case)))
+    chosen = []
+    for number in range(count):
+        case = by_size[int((number + 0.5) / count * len(by_size))]
+        steps, goal = case["candidate_steps"], f"{number}. {case['goal']}"
+        # No two generators begin alike, so they share only the goal and the reference.
+        candidates = (
+            steps[turn:] + steps[:turn] + ["Tidy up."] * (turn >= len(steps))
+            for turn in range(generators)
+        )
+        chosen.append([case | {"goal": goal, "candidate_steps": each} for each in candidates])
+    chosen = [chosen[n] for n in sorted(range(count), key=lambda n: n * _GOLDEN % 1)]
+    for number, case in enumerate(case for goal in chosen for case in goal):
+        share = (0.5 + number * 2**0.5) % 1
+        case["answer_tokens"] = round(_SHORTEST_ANSWER + share * (MAX_TOKENS - _SHORTEST_ANSWER))
+    return chosen
+
+
+def write_cases(count: int, generators: int = 1) -> Path:
+    path = WORK / f"cases-{count}-{generators}.jsonl"
+    cases = (case for goal in goals(count // generators, generators) for case in goal)
+    path.write_text("".join(f"{json.dumps(case)}\n" for case in cases), encoding="utf-8")
+    return path
