@@ -9,9 +9,10 @@ from stepeval_local._util.units import GIB, MIB, size_text
 from stepeval_local.model_format.shape import SizedShape
 
 CELL_BLOCK = 256  # llama.cpp rounds its KV cache up to a multiple of this.
-MOST_CELLS = 2**18
+_MOST_CELLS = 2**18
 _CELLS_BEFORE_LAYERS = 8192  # Room for a batch is worth more than a last few layers.
 _CELL_BOOKKEEPING = 512
+_VULKAN_TENSOR = 128 * MIB  # The least that the standard lets a device offer.
 
 
 class Cost(NamedTuple):
@@ -70,7 +71,7 @@ def plan_memory(
     cell = shape.layers * shape.cell_bytes_per_layer
     tokenizer = 640 * shape.vocabulary
     host = Cost(process_bytes + shape.weight_bytes + tokenizer + logits, cell)
-    gpu, layers, cells = Cost(0, 0), 0, min(MOST_CELLS, sequences * shape.context)
+    gpu, layers, cells = Cost(0, 0), 0, min(_MOST_CELLS, sequences * shape.context)
     if gpus:
         host, gpu, layers, gpu_cells = _offloaded(
             shape, gpus, host, activations, budget, least_cells
@@ -122,6 +123,9 @@ def _offloaded(
             "one layer of the model. Free its memory, or pass --device cpu."
         )
     gpu = base.plus(layers * shape.layer_bytes, layers * layer_cell)
+    cells = gpu.cells_in(room)
+    if gpus.kind == "vulkan":  # ggml aborts if a layer's keys are more than the device can address.
+        cells = min(cells, Cost(1, max(mask, layer_cell // 2)).cells_in(_VULKAN_TENSOR))
     if not gpus.share_memory:
         host = host.plus(-layers * shape.layer_bytes, -layers * layer_cell)
-    return host.plus(activations if layers < shape.layers else 0), gpu, layers, gpu.cells_in(room)
+    return host.plus(activations if layers < shape.layers else 0), gpu, layers, cells

@@ -43,7 +43,7 @@ def plan_for(
             if path:
                 gpus = replace(gpus, workspace=_workspace(path, chosen, gpus, plan))
                 asked = plan_memory(shape, budget, process_bytes, least_cells, gpus)
-                plan = replace(asked, max_cells=min(asked.max_cells, 2 * plan.max_cells))
+                plan = replace(asked, max_cells=min(asked.max_cells, plan.max_cells))
             return plan, chosen
         except GpuTooSmall:
             if device != "auto":
@@ -56,7 +56,7 @@ def plan_for(
 def _workspace(path: Path, chosen: list[Device], gpus: Gpus, estimate: Plan) -> tuple[Cost, Cost]:
     """A buffer is as large as its graph's peak, so between two sizes it stays below the line."""
     sequences, tokens = batch_limits(gpus)
-    few, many = tokens, max(2 * estimate.max_cells, 2 * tokens)
+    few, many = tokens, max(estimate.max_cells, 2 * tokens)
     small, large = compute_buffers(
         path, chosen, [Capacity(n, sequences, tokens) for n in (few, many)]
     )

@@ -165,3 +165,7 @@ def test_the_plan_covers_what_a_full_cache_really_takes_on_the_cpu():
         context.run([Span(seq_id, 100, [1] * 4, 1) for seq_id in range(64)])
         taken = process.memory_info().rss - before
     assert 0.85 * plan.budget < taken < plan.budget
+
+
+def test_no_tensor_is_larger_than_every_vulkan_device_can_address():
+    assert 60_000 < planned(64, "vulkan", [48 * GIB], False).max_cells < 128 * MIB / (CELL / 36 / 2)
