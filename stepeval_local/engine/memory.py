@@ -124,8 +124,9 @@ def _offloaded(
         )
     gpu = base.plus(layers * shape.layer_bytes, layers * layer_cell)
     cells = gpu.cells_in(room)
-    if gpus.kind == "vulkan":  # ggml aborts if a layer's keys are more than the device can address.
-        cells = min(cells, Cost(1, max(mask, layer_cell // 2)).cells_in(_VULKAN_TENSOR))
+    if gpus.kind == "vulkan":
+        # ggml aborts if a layer's keys pass the limit, and attends on the CPU if the mask nears it.
+        cells = min(cells, Cost(1, max(2 * mask, layer_cell // 2)).cells_in(_VULKAN_TENSOR))
     if not gpus.share_memory:
         host = host.plus(-layers * shape.layer_bytes, -layers * layer_cell)
     return host.plus(activations if layers < shape.layers else 0), gpu, layers, cells

@@ -168,4 +168,4 @@ def test_the_plan_covers_what_a_full_cache_really_takes_on_the_cpu():
 
 
 def test_no_tensor_is_larger_than_every_vulkan_device_can_address():
-    assert 60_000 < planned(64, "vulkan", [48 * GIB], False).max_cells < 128 * MIB / (CELL / 36 / 2)
+    assert 30_000 < planned(64, "vulkan", [48 * GIB], False).max_cells < 128 * MIB / (CELL / 36 / 2)
