@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from stepeval_local.records.summary import Summary as Summary
     from stepeval_local.records.summary import summarize as summarize
     from stepeval_local.runs.judging import judge_dataset as judge_dataset
-    from stepeval_local.scoring.comparison import compare as compare
+    from stepeval_local.scoring.labels.labelling import label as label
+    from stepeval_local.scoring.ranking import compare as compare
     from stepeval_local.scoring.reporting import report as report
 
 _MODULES = {
@@ -35,9 +36,10 @@ _MODULES = {
     "StepEvalError": "_util.errors",
     "Study": "records.runs",
     "Summary": "records.summary",
-    "compare": "scoring.comparison",
+    "compare": "scoring.ranking",
     "convert": "models.source",
     "judge_dataset": "runs.judging",
+    "label": "scoring.labels.labelling",
     "parse_steps": "datasets.steps.values",
     "read_cases": "datasets.dataset",
     "read_results": "records.reading",

@@ -89,6 +89,11 @@ def records_of(*arguments, **options):
     return [json.loads(line) for line in run(*arguments, "--json", **options).stdout.splitlines()]
 
 
+def json_of(*arguments, **options):
+    [printed] = records_of(*arguments, **options)
+    return printed
+
+
 def start(*arguments, **options):
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     return subprocess.Popen([COMMAND, *map(str, arguments)], **(streams | options))

@@ -18,36 +18,67 @@ def wilson(rate: float, size: float) -> Interval:
 
 
 def clustered_interval(goals: Sequence[tuple[int, int]]) -> Interval:
-    """A 95% interval for the pass rate, from each goal's passes and cases.
+    """A 95% interval for the pass rate, from each goal's passes and cases."""
+    passes, cases = map(sum, zip(*goals, strict=True))
+    return wilson(passes / cases, effective_size(goals))
 
-    Candidates for one goal tend to fail together, so they count as fewer independent cases.
-    """
+
+def effective_size(goals: Sequence[tuple[int, int]]) -> float:
+    """Candidates for one goal tend to fail together, so they count as fewer independent cases."""
     cases = sum(size for _, size in goals)
     rate = sum(passes for passes, _ in goals) / cases
-    if len(goals) == cases:
-        return wilson(rate, cases)
     fewest = cases**2 / sum(size**2 for _, size in goals)  # If a goal's verdicts always agreed.
-    if len(goals) == 1 or rate in (0, 1):
-        return wilson(rate, fewest)
+    if len(goals) in (1, cases) or rate in (0, 1):
+        return fewest
     scatter = sum((passes - rate * size) ** 2 for passes, size in goals)
     variance = len(goals) / (len(goals) - 1) * scatter / cases**2
     effective = min(cases, rate * (1 - rate) / variance) if variance else cases
     effective *= (_t(cases - 1) / _t(len(goals) - 1)) ** 2  # Few goals give a rough variance.
-    return wilson(rate, max(effective, fewest))
+    return max(effective, fewest)
 
 
-def mean_difference_interval(differences: Sequence[float]) -> Interval:
+def mean_difference_interval(differences: Sequence[float], added: float = 0.5) -> Interval:
     """A 95% interval for the mean of paired differences between rates.
 
-    Half a pair is added for each of the four ways that two verdicts can fall, so that equal runs
-    do not get an interval of no width. With one candidate a goal, this is Agresti and Min's.
+    Two pairs are added, so that equal runs do not get an interval of no width. `added` of them
+    differ each way: with one candidate a goal, 0.5 is Agresti and Min's, and 1 Bonett and Price's.
     """
     size = len(differences) + 2
     mean = sum(differences) / size
-    variance = (sum(d * d for d in differences) + 1) / size - mean**2
+    variance = (sum(d * d for d in differences) + 2 * added) / size - mean**2
     spread = _Z * math.sqrt(variance / size)
     observed = fmean(differences)
     return max(-1, min(mean - spread, observed)), min(1, max(mean + spread, observed))
+
+
+def prediction_powered(
+    goals: Sequence[tuple[int, int]], corrections: Sequence[int]
+) -> tuple[float, Interval]:
+    """The pass rate that labels for all cases would give, and its 95% interval.
+
+    `corrections` are label minus verdict, on a random sample of the cases that `goals` counts.
+    The two sources of doubt, which goals were judged and which cases were labelled, each get an
+    interval that holds for small counts, and their margins add as squares.
+    """
+    passes, cases = map(sum, zip(*goals, strict=True))
+    shift = fmean(corrections)
+    rate = min(1.0, max(0.0, passes / cases + shift))
+    unlabelled = math.sqrt(max(0.0, 1 - len(corrections) / cases))
+    ends = zip(
+        wilson(rate, effective_size(goals)),
+        mean_difference_interval(corrections, added=1),
+        strict=True,
+    )
+    below, above = (math.hypot(end - rate, unlabelled * (moved - shift)) for end, moved in ends)
+    return rate, (max(0.0, rate - below), min(1.0, rate + above))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Each p-value, corrected for there being several."""
+    corrected, floor = [1.0] * len(p_values), 0.0
+    for rank, at in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        corrected[at] = floor = max(floor, min(1.0, (len(p_values) - rank) * p_values[at]))
+    return corrected
 
 
 def paired_test(differences: Sequence[float]) -> tuple[str, float]:

@@ -19,6 +19,7 @@ from stepeval_local.cli.compare import compare
 from stepeval_local.cli.convert import convert
 from stepeval_local.cli.doctor import doctor
 from stepeval_local.cli.judge import judge
+from stepeval_local.cli.label import label
 from stepeval_local.cli.models import models
 from stepeval_local.cli.report import report
 from stepeval_local.cli.status import Status
@@ -27,7 +28,7 @@ _SECONDS_TO_TIDY_UP = 1.2
 
 
 @click.group(
-    commands=[judge, report, compare, convert, models, doctor, bundle],
+    commands=[judge, report, compare, label, convert, models, doctor, bundle],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__)

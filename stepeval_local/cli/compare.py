@@ -1,7 +1,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,35 +13,81 @@ from stepeval_local.cli.status import Status, status_of
 
 if TYPE_CHECKING:
     from stepeval_local.scoring.comparison import Comparison, Unpaired
+    from stepeval_local.scoring.ranking import Ranking
 
 _MOST_LISTED = 20
 
 
 @click.command()
-@click.argument("a", metavar="A.jsonl")
-@click.argument("b", metavar="B.jsonl")
+@click.argument("results", nargs=-1, required=True)
+@click.option("--by", metavar="FIELD", help="Compare the values of this field, such as generator.")
+@click.option("--baseline", metavar="NAME", help="Compare each run with this one only.")
 @json_option()
-def compare(a: str, b: str, as_json: bool) -> Status:
-    """Compare two generators, or two judges on the same cases.
+def compare(results: tuple[str, ...], as_json: bool, **options: Any) -> Status:
+    """Rank generators, or compare two judges on the same cases.
 
     Records are paired by goal and reference. Differences are B minus A.
     """
-    found = stepeval_local.compare(a, b)
-    print(json.dumps(asdict(found)) if as_json else printable("\n".join(_describe(found, a, b))))
-    return status_of([found.a, found.b])
+    from stepeval_local.scoring.ranking import Ranking
+
+    found = stepeval_local.compare(*results, **options)
+    if isinstance(found, Ranking):
+        lines, runs = _describe_ranking(found), list(found.runs.values())
+    else:
+        lines, runs = _describe(found, *results), [found.a, found.b]
+    print(json.dumps(asdict(found)) if as_json else printable("\n".join(lines)))
+    return status_of(runs)
+
+
+def _describe_ranking(found: "Ranking") -> Iterator[str]:
+    from stepeval_local.records.summary import percent, span
+    from stepeval_local.scoring.formats import markdown, markdown_table
+
+    places = (
+        [str(p.rank), p.name, percent(p.vpr), span(p.vpr_ci95), f"{p.judged:,}", f"{p.errors:,}"]
+        for p in found.ranking
+    )
+    yield markdown_table([["Rank", "Run", "VPR", "95% CI", "Judged", "Errors"], *places], 2)
+    pairs = (
+        [
+            p.a,
+            p.b,
+            f"{p.goals:,}",
+            _points(p.difference),
+            _points(*p.ci95),
+            f"{p.p:.2g}",
+            f"{p.p_holm:.2g}",
+        ]
+        for p in found.pairs
+    )
+    header = ["A", "B", "Goals", "B - A", "95% CI", "p", "Holm p"]
+    yield f"\n{markdown_table([header, *pairs], 2)}\n"
+    yield "- Differences are in points, on the goals that both have."
+    yield "- Holm p allows for the number of pairs. The intervals do not."
+    notes = [f"{name}: {line}" for name, run in found.runs.items() for line in run.caveats()]
+    judges = {name: str(run.judge) for name, run in found.runs.items()}
+    is_mixed = len(set(judges.values())) > 1
+    notes += dict.fromkeys(
+        f"{f'{name}: ' if is_mixed else ''}Judged by {judge}." for name, judge in judges.items()
+    )
+    yield from (f"- {markdown(note)}" for note in notes)
+
+
+def _points(*differences: float) -> str:
+    return " to ".join(f"{100 * each:+.1f}" for each in differences)
 
 
 def _describe(found: "Comparison", a: str, b: str) -> Iterator[str]:
-    from stepeval_local.scoring.tables import markdown_table
+    from stepeval_local.scoring.formats import markdown_table
 
-    vpr, (low, high) = found.vpr, found.vpr.ci95
+    vpr = found.vpr
     yield f"A: {a}, judged by {found.a.judge}"
     yield f"B: {b}, judged by {found.b.judge}"
     goals = counted(vpr.goals, "paired goal")
     yield f"\nOn {goals}, the VPR is {vpr.vpr_a:.1%} in A and {vpr.vpr_b:.1%} in B."
     yield (
-        f"B - A = {100 * vpr.difference:+.1f} points "
-        f"(95% CI {100 * low:+.1f} to {100 * high:+.1f}), p = {vpr.p_value:.2g} by the {vpr.test}."
+        f"B - A = {_points(vpr.difference)} points "
+        f"(95% CI {_points(*vpr.ci95)}), p = {vpr.p_value:.2g} by the {vpr.test}."
     )
     if found.agreement and found.flipped is not None:
         yield f"\n{found.agreement}.\n\n{markdown_table(found.agreement.table('A', 'B'))}\n"
@@ -52,6 +98,8 @@ def _describe(found: "Comparison", a: str, b: str) -> Iterator[str]:
             yield "  ... --json lists them all."
     yield f"\nNot paired in A: {_unpaired(found.unpaired_a)}."
     yield f"Not paired in B: {_unpaired(found.unpaired_b)}."
+    if found.a.estimated_from or found.b.estimated_from:
+        yield "Of an unfinished run, only the unbroken start of the seeded order takes part."
 
 
 def _unpaired(rows: "Unpaired") -> str:

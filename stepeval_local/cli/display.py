@@ -9,13 +9,15 @@ from collections.abc import Iterator, Sequence
 import click
 
 from stepeval_local._util.terminal import one_line, printable
+from stepeval_local.protocol.case import MAX_CHARACTERS, Case
+from stepeval_local.protocol.verdict import cited_steps
 from stepeval_local.records.result import Result
-from stepeval_local.records.runs import Run
+from stepeval_local.records.runs import Study
 
 _VERDICTS = {"no_failure": ("no failure", "green"), "has_failure": ("has failure", "red")}
 
 
-def verdict_line(result: Result) -> str:
+def _verdict_line(result: Result, run: str = "") -> str:
     """The verdict, which case it is, and the first thing that is wrong."""
     name = f"row {result.run.row}" if result.id is None and result.run else result.id
     if result.error:
@@ -24,22 +26,37 @@ def verdict_line(result: Result) -> str:
         detail = (
             result.critical_failures[0].failure if result.critical_failures else result.goal or ""
         )
-    line = f"{one_line(name, 48)}: {detail}"
+    line = f"{run}{one_line(name, 48)}: {detail}"
     # An error is worth a second line.
     return f"{_verdict(result, 12)} {one_line(line, 400 if result.error else _width() - 13)}"
 
 
-def conclusion(run: Run) -> Iterator[str]:
-    position = run.results[0].run if run.results else None
-    yield verdict_in_full(run.results[0]) if position and position.rows == 1 else f"\n{run.summary}"
-    if position and position.shard:
-        yield f"This is shard {position.shard} only. Give all shards to `report`."
-    if run.summary.judge:
-        yield printable(f"Judged by {run.summary.judge}.")
+def as_it_comes(result: Result, with_run: bool) -> str:
+    """A line for a row of a dataset. A document, or a case that is alone, gets all its failures."""
+    run = result.run
+    if run and run.unchanged is not None:
+        name = f" {one_line(result.id, 200)}"
+        return _verdict_in_full(result, name) if result.critical_failures else _verdict_line(result)
+    if run and run.rows == 1 and not with_run:
+        return _verdict_in_full(result)
+    return _verdict_line(result, f"{one_line(run.name, 32)} " if run and with_run else "")
 
 
-def verdict_in_full(result: Result) -> str:
-    parts = [_verdict(result)]
+def conclusion(study: Study) -> Iterator[str]:
+    for run in study.runs:
+        position = run.results[0].run if run.results else None
+        if study.runs[1:]:
+            yield printable(f"\n{run.name}\n{run.summary}")
+        elif not (position and position.rows == 1 and position.unchanged is None):
+            yield f"\n{run.summary}"
+        if position and position.shard:
+            yield f"This is shard {position.shard} only. Give all shards to `report`."
+    if judge := study.summary.judge:
+        yield printable(f"Judged by {judge}.")
+
+
+def _verdict_in_full(result: Result, name: str = "") -> str:
+    parts = [_verdict(result, 12 if name else 0) + name]
     if result.error:
         parts.append(paragraph(f"{result.error.kind}: {result.error.message}"))
         if result.error.raw:
@@ -52,7 +69,10 @@ def verdict_in_full(result: Result) -> str:
             *_cited("candidate", result.candidate_steps or [], failure.L2_steps),
         ]
         parts.append("\n".join([paragraph(failure.failure, f"Failure {number}: "), *cited]))
-    parts += [paragraph(f"Left out: {one_line(each, 200)}.") for each in result.left_out]
+    if result.left_out and not name:
+        parts.append(
+            paragraph("; ".join(one_line(each, 200) for each in result.left_out), "Left out: ")
+        )
     return "\n\n".join(parts) + "\n"
 
 
@@ -64,11 +84,18 @@ def paragraph(text: str, label: str = "") -> str:
     return wrapped or label
 
 
+def case_in_full(case: Case, most: int = MAX_CHARACTERS) -> str:
+    """With at most `most` characters of the goal and of each step."""
+    lines = [paragraph(one_line(case.goal, most), "Goal: ")]
+    for title, steps in (("Reference", case.reference_steps), ("Candidate", case.candidate_steps)):
+        lines.append(f"\n{title}:{'' if steps else ' no steps'}")
+        lines += (paragraph(one_line(step, most), f"{n:4}. ") for n, step in enumerate(steps, 1))
+    return "\n".join(lines)
+
+
 def _cited(side: str, steps: Sequence[str], numbers: Sequence[int]) -> list[str]:
-    return [
-        paragraph(one_line(steps[number - 1], 1000), f"  {side} {number}. ")
-        for number in dict.fromkeys(numbers)
-    ]
+    cited = cited_steps(steps, numbers).items()
+    return [paragraph(one_line(step, 1000), f"  {side} {number}. ") for number, step in cited]
 
 
 def _verdict(result: Result, width: int = 0) -> str:

@@ -3,27 +3,38 @@
 from collections.abc import Iterator
 
 from stepeval_local._util.terminal import one_line
-from stepeval_local._util.units import counted
-from stepeval_local.cli.display import paragraph
-from stepeval_local.runs.dry_run import DryRun
+from stepeval_local._util.units import counted, duration_text
+from stepeval_local.cli.display import case_in_full, paragraph
+from stepeval_local.runs.dry_run import DryRun, Reading
 
 _MOST_LISTED = 20
 
 
 def describe(dry_run: DryRun) -> Iterator[str]:
-    found, good = dry_run.to_dict(), dry_run.cases
-    yield from dry_run.notes
+    for reading in dry_run.readings:
+        yield from [f"== {reading.name}"] if dry_run.readings[1:] else []
+        yield from _describe(reading)
+        yield ""
+    if not (estimate := dry_run.estimate):
+        yield "After one run or `doctor` with these options, this also estimates the time."
+        return
+    measured = counted(estimate.measured_on_cases, "case")
+    yield f"It would take about {duration_text(estimate.seconds)}, going by {measured} judged here."
+    covered = f"{counted(estimate.goals, 'goal')} would give"
+    if estimate.goals < estimate.all_goals:
+        covered = f"The limit would cover about {estimate.goals:,} of "
+        covered += f"{estimate.all_goals:,} goals, for"
+    yield f"{covered} a 95% interval of at most \u00b1{100 * estimate.margin:.1f} points."
+
+
+def _describe(reading: Reading) -> Iterator[str]:
+    found, good = reading.to_dict(), reading.cases
+    yield from reading.notes
     distinct = counted(found["distinct_cases"], "distinct case")
     yield f"A run would cover {counted(found['rows'], 'row')} and judge {distinct}."
     for place, case in good[:1]:
         yield f"\nThe first case ({place}{'' if case.id is None else f', id {one_line(case.id)}'}):"
-        yield paragraph(one_line(case.goal, 600), "  Goal: ")
-        for title, steps in (
-            ("Reference", case.reference_steps),
-            ("Candidate", case.candidate_steps),
-        ):
-            yield f"  {title}:{'' if steps else ' no steps'}"
-            yield from (paragraph(one_line(s, 600), f"{n:6}. ") for n, s in enumerate(steps, 1))
+        yield case_in_full(case, 600)
     yield ""
     for side, extremes in found["steps"].items():
         ends = (f"{name} {end['steps']} ({end['place']})" for name, end in extremes.items())

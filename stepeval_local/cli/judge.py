@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 from typing import Any
 
 import click
@@ -17,18 +16,29 @@ from stepeval_local.cli.status import Status, status_of
 
 
 @click.command(cls=GroupedCommand)
-@click.argument("file", required=False)
+@click.argument("files", metavar="[FILE]...", nargs=-1)
 @option(
     "-o",
     "--output",
-    type=click.Path(path_type=Path),
-    metavar="RESULTS.jsonl",
-    help="Keep each record in this file. The same command again resumes.",
+    metavar="RESULTS.jsonl|DIR",
+    help="Keep each record in this file, or in DIR/NAME.jsonl. The same command again resumes.",
 )
 @json_option("Print one record a line, in input order.")
-@option("--goal", group="One case", metavar="TEXT", help="What the procedure must achieve.")
-@option("--reference", group="One case", metavar="FILE", help="Steps that achieve it.")
-@option("--candidate", group="One case", metavar="FILE", help="The steps to judge.")
+@option(
+    "--goal",
+    group="Documents",
+    metavar="TEXT",
+    help="What to achieve. [default: the reference's title]",
+)
+@option(
+    "--reference",
+    group="Documents",
+    metavar="PATH",
+    help="A document that achieves it, or a folder.",
+)
+@option(
+    "--candidate", group="Documents", metavar="PATH", help="The document to judge, or a folder."
+)
 @judge_options()
 @option("--goal-field", group="Input", metavar="PATH", help="A field's name, or a dotted path.")
 @option("--reference-field", group="Input", metavar="PATH")
@@ -46,40 +56,54 @@ from stepeval_local.cli.status import Status, status_of
     is_flag=True,
     help="Show how the input is understood, and load no model.",
 )
+@option(
+    "--name", group="Run", metavar="NAME", multiple=True, help="The run's name, once for each FILE."
+)
+@option("--time-limit", group="Run", metavar="8h", help="Start no new goal once this is nearly up.")
 @option("--sample", group="Run", type=click.IntRange(1), metavar="N", help="Judge only N goals.")
-@option("--seed", group="Run", type=int, default=0, show_default=True, help="Picks the sample.")
+@option(
+    "--seed",
+    group="Run",
+    type=int,
+    default=0,
+    show_default=True,
+    help="Picks the sample, and the order of goals.",
+)
 @option("--shard", group="Run", metavar="I/N", help="Judge part I of N, counting from 1.")
 @option("--ray", group="Run", metavar="ADDRESS", help="Judge on this Ray cluster.")
 @fail_under_option("Run")
 def judge(
-    file: str | None, output: Path | None, as_json: bool, fail_under: float | None, **options: Any
+    files: tuple[str, ...],
+    output: str | None,
+    as_json: bool,
+    fail_under: float | None,
+    **options: Any,
 ) -> Status:
-    """Judge the cases in FILE, or one case.
+    """Judge the cases in each FILE, or documents against their references.
 
-    FILE is JSON, JSON Lines, CSV, TSV, xlsx or Parquet, and - is standard input. A case has a
-    goal, reference_steps and candidate_steps.
+    FILE is JSON, JSON Lines, CSV, TSV, xlsx or Parquet, gzipped or not, and - is standard input.
+    A case has a goal, reference_steps and candidate_steps.
     """
-    if not file and not options["reference"]:
-        raise click.UsageError("Give either FILE, or all of --goal, --reference and --candidate.")
+    if not files and not options["reference"]:
+        raise click.UsageError("Give either FILE, or --reference and --candidate.")
     if options["shard"] and fail_under is not None:
         raise click.UsageError("A shard is not the whole run. Use --fail-under with `report`.")
-    if str(output) == "-":
+    if output == "-":
         output, as_json = None, True
     from stepeval_local.cli import display, dry_run
 
     def show(result: "stepeval_local.Result") -> None:
-        if as_json or not (result.run and result.run.rows == 1):
-            print(result.to_json() if as_json else display.verdict_line(result))
+        if text := result.to_json() if as_json else display.as_it_comes(result, len(files) > 1):
+            print(text)
 
-    done = stepeval_local.judge_dataset(file, output, on_result=show, ordered=as_json, **options)
+    done = stepeval_local.judge_dataset(files, output, on_result=show, ordered=as_json, **options)
     if not isinstance(done, stepeval_local.Study):
         shown = printable("\n".join(dry_run.describe(done)))
         print(json.dumps(done.to_dict(), default=str) if as_json else shown)
         return Status.INCOMPLETE if done.bad_rows else Status.DONE
-    [run] = done.runs
-    conclusion = "\n".join(display.conclusion(run))
+    conclusion = "\n".join(display.conclusion(done))
     if not as_json:
         print(conclusion)
-    elif run.summary.cases > 1:
+    elif done.summary.cases != 1:
         log.info(conclusion.strip())
-    return status_of([run.summary], fail_under)
+    return status_of([run.summary for run in done.runs], fail_under)

@@ -1,24 +1,20 @@
 """A whole file as cases, joined to its references if they are kept apart."""
 
 import hashlib
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import BinaryIO
 
-from stepeval_local._util.errors import InputError
 from stepeval_local._util.files import Source
 from stepeval_local._util.terminal import one_line
 from stepeval_local._util.units import counted
 from stepeval_local.datasets.cases import Entry, RowReader, is_record, record_entry
 from stepeval_local.datasets.fields import FieldFinder, Fields
-from stepeval_local.datasets.formats import read_rows
-from stepeval_local.datasets.goal_check import GoalCheck
+from stepeval_local.datasets.joining import joined_entries
+from stepeval_local.datasets.layouts import unpacked
 from stepeval_local.datasets.rows import Row, Unreadable
+from stepeval_local.datasets.sources import read_bytes, reading, rows_of
 from stepeval_local.datasets.steps.values import FILE_ENDING
 from stepeval_local.protocol.case import AnyCase, Case, goal_key
 
@@ -29,6 +25,7 @@ class Dataset:
     sha256: str
     entries: list[Entry]
     fields: Fields
+    unchanged: int | None = None  # Of two folders, the documents that are the same in both.
 
     @cached_property
     def cases(self) -> list[AnyCase]:
@@ -37,7 +34,7 @@ class Dataset:
     @cached_property
     def absent_rows(self) -> int:
         """If this is a results file, the rows of its run that it lacks."""
-        run = self.cases[0].run
+        run = self.cases[0].run if self.cases else None
         return max(0, run.rows - len(self.cases)) if run and run.rows else 0
 
     @property
@@ -47,6 +44,11 @@ class Dataset:
     def notes(self) -> list[str]:
         """How the file was understood."""
         notes = [f"Read {counted(len(self.entries), 'row')}. Fields: {self.fields}."]
+        if self.unchanged is not None:
+            notes = [
+                f"Read {counted(len(self.entries), 'changed file')} "
+                f"and {self.unchanged:,} unchanged."
+            ]
         if self.absent_rows:
             notes.append(f"Their run has {self.absent_rows:,} more, which will count as missing.")
         if trimmed := sum(bool(entry.case.left_out) for entry in self.entries):
@@ -77,9 +79,9 @@ def load_dataset(
     name = "stdin" if path == "-" else str(path)
     content = read_bytes(path) if content is None else content
     with reading(name):
-        rows = _rows(content, chosen)
+        rows = rows_of(content, chosen)
         if references:
-            entries, fields = _joined(rows, chosen, str(references))
+            entries, fields = joined_entries(rows, chosen, str(references))
         else:
             entries, fields = entries_of(rows, chosen)
         _refuse_misread(rows, entries, fields)
@@ -87,7 +89,8 @@ def load_dataset(
         if len(problems) == 1 and None not in problems and (entries[2:] or chosen != Fields()):
             raise Unreadable(f"every row has the same fault. {problems.pop()} Fields: {fields}")
     digest = hashlib.sha256(content).hexdigest()
-    return Dataset(Path(name).stem, digest, entries, fields)
+    stem, run = Path(name.removesuffix(".gz")).stem, entries[0].case.run
+    return Dataset(run.name if run else stem, digest, entries, fields)
 
 
 def entries_of(rows: list[Row], chosen: Fields) -> tuple[list[Entry], Fields]:
@@ -95,95 +98,9 @@ def entries_of(rows: list[Row], chosen: Fields) -> tuple[list[Entry], Fields]:
         return [*map(record_entry, rows)], Fields(
             "goal", "reference_steps", "candidate_steps", "id"
         )
-    fields = _finder(rows, chosen).for_cases()
+    rows = rows if chosen.candidate else [*map(unpacked, rows)]
+    fields = FieldFinder(rows, chosen).for_cases()
     return [RowReader(row, fields).entry() for row in rows], fields
-
-
-def read_bytes(path: Source) -> bytes:
-    try:
-        return standard_input().read() if path == "-" else Path(path).read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-
-
-def standard_input() -> BinaryIO:
-    # Not sys.stdin, whose lock a waiting thread would still hold when the interpreter exits.
-    return open(sys.stdin.fileno(), "rb", closefd=False)
-
-
-@contextmanager
-def reading(name: object) -> Iterator[None]:
-    try:
-        yield
-    except Unreadable as error:
-        raise InputError(f"Cannot read {name}: {error}.") from error
-
-
-def _rows(content: bytes, chosen: Fields) -> list[Row]:
-    rows = read_rows(content, chosen.likeness)
-    if not rows:
-        raise Unreadable("it has no rows")
-    if all(row.problem for row in rows):
-        raise Unreadable(f"no row is readable. At {rows[0].place}: {rows[0].problem}".rstrip("."))
-    return rows
-
-
-def _finder(rows: list[Row], chosen: Fields) -> FieldFinder:
-    return FieldFinder(dict.fromkeys(name for row in rows for name in row.fields), chosen)
-
-
-def _joined(rows: list[Row], chosen: Fields, path: str) -> tuple[list[Entry], Fields]:
-    finder = _finder(rows, Fields(candidate=chosen.candidate, id=chosen.id))
-    fields = finder.for_generations()
-    references, reference_fields = _references_by_id(path, chosen)
-    readers = [RowReader(row, fields) for row in rows]
-    answered = {str(reader.id) for reader in readers if reader.id is not None}
-    if not answered & references.keys():
-        raise Unreadable(f"none of its ids ({fields.id}) is in {path}. Check --id-field")
-    goals = {key: reader.goal_and_reference[0] for key, reader in references.items()}
-    check = GoalCheck(rows, finder.named_like("goal"), reference_fields.goal or "", goals.values())
-
-    def joined(row: Row, reader: RowReader) -> Entry:
-        if reader.id is None or (key := str(reader.id)) not in references:
-            return reader.failed(f"No reference has the id {one_line(reader.id)}.")
-        if own := check.other_goal(row, goals[key]):
-            return reader.failed(
-                f'Its goal is "{one_line(own)}", but the reference with the id {one_line(key)} is '
-                f'for "{one_line(goals[key])}". Check that both files count their ids alike.'
-            )
-        return reader.entry(references[key])
-
-    entries = [*map(joined, rows, readers)]
-    for key, reader in references.items():
-        if key not in answered:
-            entry = reader.failed("This reference has no generation.")
-            entries.append(replace(entry, place=f"{entry.place} of {Path(path).name}"))
-    return entries, replace(
-        fields, goal=reference_fields.goal, reference=reference_fields.reference
-    )
-
-
-def _references_by_id(path: str, chosen: Fields) -> tuple[dict[str, RowReader], Fields]:
-    """Ids are compared as text, since a CSV file's 7 is a JSON file's "7" too."""
-    with reading(path):
-        rows = _rows(read_bytes(path), chosen)
-        # The two files may name their ids differently.
-        chosen_id = chosen.id if any(RowReader(r, chosen).id is not None for r in rows) else None
-        finder = _finder(rows, replace(chosen, candidate=None, id=chosen_id))
-        fields = finder.for_references(has_keys=rows[0].key is not None)
-        by_id: dict[str, RowReader] = {}
-        for row in rows:
-            reader = RowReader(row, fields)
-            if row.problem or reader.id is None:
-                raise Unreadable(
-                    f"at {row.place}: {row.problem or 'the id is missing'}".rstrip(".")
-                )
-            first = by_id.setdefault(str(reader.id), reader)
-            if first is not reader and first.goal_and_reference != reader.goal_and_reference:
-                raise Unreadable(
-                    f"at {row.place}, the id {reader.id} has a second, different reference"
-                )
-    return by_id, fields
 
 
 def _refuse_misread(rows: list[Row], entries: list[Entry], fields: Fields) -> None:

@@ -1,17 +1,17 @@
 """Which of a file's fields hold the goal, the reference and the candidate."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from stepeval_local._util import dotted
 from stepeval_local._util.terminal import one_line
-from stepeval_local.datasets.rows import Unreadable
+from stepeval_local.datasets.rows import Row, Unreadable
 
 # For each role, names in order of trust. Two names of one rank in a file are ambiguous.
 _NAMES = {
-    "goal": ["goal", "task query question objective instruction input prompt"],
+    "goal": ["goal", "task query question objective instruction input prompt", "messages.user"],
     "reference": [
         "reference_steps",
         "reference reference_plan reference_procedure ref ref_steps gold gold_steps gold_plan "
@@ -20,12 +20,19 @@ _NAMES = {
     ],
     "candidate": [
         "candidate_steps",
+        "filtered_resps response.body",  # layouts.py makes these names, and those of messages.
         "predicted_steps",
         "candidate candidate_plan candidate_procedure prediction predicted predicted_plan "
         "generation generated generated_steps generated_plan completion model_completion "
         "response model_response output model_output L2 L2_steps",
+        "messages.assistant",
     ],
-    "id": ["id", "source_example_id", "example_id instance_id case_id task_id question_id uid"],
+    "id": [
+        "id",
+        "source_example_id",
+        "example_id instance_id case_id task_id question_id uid",
+        "custom_id doc_id",
+    ],
     "next_step": ["next_step"],
     "position": ["position"],
     "steps": ["steps"],
@@ -62,12 +69,13 @@ class Fields:
         chosen = {_plain(dotted.head(path)): role for role, path in vars(self).items() if path}
         chosen |= {_plain(path): role for role, path in vars(self).items() if path}
         roles = {(_ROLES | chosen).get(_plain(name)): value for name, value in row.items()}
-        return len(roles.keys() - {None}) + isinstance(roles.get("goal"), str)
+        return len(roles.keys() - {None}) + isinstance(roles.get("goal"), str) + ("messages" in row)
 
 
 class FieldFinder:
-    def __init__(self, names: Collection[str], chosen: Fields) -> None:
-        self._names = names
+    def __init__(self, rows: Sequence[Row], chosen: Fields) -> None:
+        self._names = dict.fromkeys(name for row in rows for name in row.fields)
+        self._example = next((row.fields for row in rows if row.fields), {})
         self._chosen = chosen
 
     def for_cases(self) -> Fields:
@@ -112,7 +120,7 @@ class FieldFinder:
 
     def _joining_id(self) -> str | None:
         """A wrong choice would judge plans against other goals, so no name outranks another."""
-        found = self.named_like("id")
+        found = [name for name in self.named_like("id") if name not in ("custom_id", "doc_id")]
         if len(found) > 1 and not self._chosen.id:
             raise self._refusal(f"the id could be {' or '.join(found)}. Choose with --id-field")
         return self.find("id")
@@ -148,7 +156,17 @@ class FieldFinder:
             joining = ", or add --references FILE" if "reference" in missing else ""
             raise self._refusal(
                 f"no field is recognised as the {' or the '.join(missing)}. Pass {options}{joining}"
+                f"{self._suggestions(missing)}"
             )
+
+    def _suggestions(self, roles: list[str]) -> str:
+        """Nested paths whose last name suits a role, or else any that lead to text."""
+        nested = [path for path in dotted.leaves(self._example) if path not in self._names]
+        named = ((_ROLES.get(_plain(path.rpartition(".")[2])), path) for path in nested)
+        fitting = [f"--{role}-field {path}" for role, path in named if role in roles]
+        if fitting:
+            return f". Perhaps {one_line(', '.join(fitting), 400)}"
+        return f". Deeper, there is text at {one_line(', '.join(nested), 400)}" if nested else ""
 
     def _refusal(self, reason: str) -> Unreadable:
         listed = one_line(", ".join(one_line(name, 40) for name in self._names), 600)

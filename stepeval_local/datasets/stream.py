@@ -6,10 +6,11 @@ from itertools import chain
 
 from stepeval_local._util.terminal import log
 from stepeval_local.datasets.cases import Entry
-from stepeval_local.datasets.dataset import Dataset, entries_of, load_dataset, standard_input
+from stepeval_local.datasets.dataset import Dataset, entries_of, load_dataset
 from stepeval_local.datasets.fields import Fields
 from stepeval_local.datasets.json_rows import holds_data, line_row, records_in
 from stepeval_local.datasets.rows import Unreadable
+from stepeval_local.datasets.sources import standard_input
 from stepeval_local.protocol.case import AnyCase, BadCase
 
 

@@ -16,9 +16,12 @@ from stepeval_local.engine.machine import default_threads
 from stepeval_local.engine.planning import plan_for
 from stepeval_local.judge.fit import least_cells
 from stepeval_local.judge.judge import Judge
+from stepeval_local.judge.options import JudgeOptions
+from stepeval_local.judge.speeds import remember_speed
 from stepeval_local.model_format.model_file import ModelFile
 from stepeval_local.model_format.shape import QWEN3_8B_Q4_K_M
-from stepeval_local.models.locate import default_model, find_converted, obtain
+from stepeval_local.models.default import default_model
+from stepeval_local.models.locate import find_converted, obtain
 from stepeval_local.native.devices import back_ends
 from stepeval_local.protocol.prompt import load_prompt
 
@@ -49,7 +52,7 @@ def machine_and_model_checks(model: str | None, device: str) -> Iterator[Check]:
     yield (integrity := _integrity(file))
     if "failed" not in (memory.status, integrity.status):
         try:
-            yield from _judging(file, device)
+            yield from _judging(file, JudgeOptions(model, device=device))
         except StepEvalError as error:
             yield Check("judging", "failed", str(error))
 
@@ -111,20 +114,20 @@ def _integrity(file: ModelFile) -> Check:
     )
 
 
-def _judging(file: ModelFile, device: str) -> Iterator[Check]:
+def _judging(file: ModelFile, chosen: JudgeOptions) -> Iterator[Check]:
     options: dict[str, Any] = {"prompt": file.prompt or "generic", "max_tokens": _SPEED_TOKENS}
-    with Judge(file.path, device=device, **options) as judge:
+    with Judge(file.path, device=chosen.device, **options) as judge:
         if (path := self_test_path(file.path)).exists():
             try:
                 yield Check("self-test", "ok", run_self_test(judge, path))
             except (ValueError, LookupError, TypeError) as error:
                 yield Check("self-test", "failed", str(error), "Do not trust this installation.")
-        yield (speed := _speed(judge, "speed"))
+        yield (speed := _speed(judge, "speed", chosen))
     if judge.info.device == "cpu":
         return
     try:
         with Judge(file.path, device="cpu", **options) as on_cpu:
-            other = _speed(on_cpu, "cpu speed")
+            other = _speed(on_cpu, "cpu speed", replace(chosen, device="cpu"))
     except StepEvalError as error:  # A card may hold a model that the host's memory does not.
         other = Check("cpu speed", "warning", str(error))
     if (other.cases_per_hour or 0) > (speed.cases_per_hour or 0):
@@ -132,7 +135,7 @@ def _judging(file: ModelFile, device: str) -> Iterator[Check]:
     yield other
 
 
-def _speed(judge: Judge, name: str) -> Check:
+def _speed(judge: Judge, name: str, options: JudgeOptions) -> Check:
     cases = list(built_in_cases())
     # A long run computes the prefix and compiles a GPU's kernels once, so neither is timed.
     warm_up = cases[:1] if judge.info.device == "cpu" else cases
@@ -140,7 +143,9 @@ def _speed(judge: Judge, name: str) -> Check:
         result_of(trace)
     start = time.perf_counter()
     results = list(judge.evaluate_many(cases))
-    speed = round(3600 * len(cases) / (time.perf_counter() - start))
+    seconds = time.perf_counter() - start
+    remember_speed(options, results, seconds)
+    speed = round(3600 * len(cases) / seconds)
     for result in results:
         if result.error and result.error.kind == "runtime":
             raise StepEvalError(result.error.message)

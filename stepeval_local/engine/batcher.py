@@ -78,6 +78,8 @@ class Batcher:
                     [answer for answer, _ in batch],
                     [_span(*each, draft) for each in batch],
                 )
+            for answer in (each for each in at_risk if not each.generated):
+                answer.work.request.on_start()
             logits = context.run(spans)
         except MemoryError as error:
             self._close_context()

@@ -51,5 +51,6 @@ class Request:
     may_override_end: Callable[[bytes], bool]
     deliver: Callable[[Completion], None]
     is_abandoned: Callable[[], bool]
+    on_start: Callable[[], None] = lambda: None  # Its first tokens are about to be computed.
     # If given, the answer must begin with these tokens, and its completion has a trace.
     trace_from: Sequence[int] | None = None

@@ -26,6 +26,7 @@ from stepeval_local.engine.prefix_cache import PrefixCache
 from stepeval_local.engine.request import Activity, Completion, Request
 from stepeval_local.engine.worker import Worker
 from stepeval_local.judge.fit import least_cells
+from stepeval_local.judge.gate import Gate
 from stepeval_local.judge.options import JudgeOptions
 from stepeval_local.judge.outcome import Outcomes
 from stepeval_local.model_format.shape import SizedShape
@@ -126,26 +127,32 @@ class Judge:
                 future.cancel()
 
     def evaluate_unordered(
-        self, cases: Sequence[AnyCase]
+        self, cases: Sequence[AnyCase], gate: Gate | None = None
     ) -> Generator[tuple[int, Result], None, None]:
-        """Yield each case's index and result as soon as it is judged."""
+        """Yield each case's index and result as soon as it is judged, if `gate` admits it."""
         job: Job = Future()
-        finished: Queue[tuple[int, Result] | None] = Queue()
+        finished: Queue[tuple[int, Result | None] | None] = Queue()
         job.add_done_callback(lambda _: finished.put(None))
 
-        def deliver(index: int, result: Result) -> None:
-            finished.put((index, result))
+        def deliver(index: int, result: Result | None) -> None:
+            finished.put((index, None if gate and not gate.admits(index) else result))
 
         def requests(ordered: list[tuple[int, AnyCase]]) -> Iterator[Request]:
             for index, case in ordered:
                 if job.done():
                     return
-                yield from self._requests(job, case, partial(deliver, index))
+                if gate and not gate.admits(index):
+                    deliver(index, None)
+                    continue
+                for request in self._requests(job, case, partial(deliver, index)):
+                    yield _gated(request, gate, index) if gate else request
 
         try:
             self._start(job, requests(by_goal([*map(snapshot, cases)])))
             for _ in range(len(cases)):
-                yield next_from(finished) or job.result()
+                index, result = next_from(finished) or job.result()
+                if result:
+                    yield index, result
         finally:
             job.cancel()
 
@@ -228,6 +235,13 @@ class Judge:
             deliver=deliver,
             is_abandoned=job.done,
         )
+
+
+def _gated(request: Request, gate: Gate, index: int) -> Request:
+    def is_abandoned() -> bool:
+        return request.is_abandoned() or not gate.admits(index)
+
+    return replace(request, is_abandoned=is_abandoned, on_start=partial(gate.start, index))
 
 
 def _settle(job: Job, result: object) -> None:

@@ -1,23 +1,15 @@
 """From what `--model` says to one GGUF file."""
 
 import os
-import sys
 from dataclasses import replace
 from pathlib import Path
 
 from stepeval_local._util import defaults
 from stepeval_local._util.errors import InputError, StepEvalError
 from stepeval_local.model_format.model_file import ModelFile, read_model_file
+from stepeval_local.models.default import default_model
 from stepeval_local.models.source import FitCheck, ModelSource
 from stepeval_local.protocol.prompt import Prompt, PromptChoice, load_prompt
-
-
-def default_model() -> str:
-    """The one that the user set, or that a bundle installed, or StepEval."""
-    bundled = Path(sys.prefix, "share", "stepeval-local")
-    return os.environ.get(defaults.MODEL_VARIABLE) or (
-        str(bundled) if any(bundled.glob("*.gguf")) else defaults.MODEL
-    )
 
 
 def locate(

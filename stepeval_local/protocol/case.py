@@ -41,6 +41,9 @@ class RunPosition:
     sample: int | None = None
     seed: int | None = None
     shard: str | None = None
+    # With the shard's goals in their seeded order, its rows up to and including this row's goal.
+    order: int | None = None
+    unchanged: int | None = None  # Of two folders, the documents that needed no judging.
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,8 @@
 """Sorting records into the runs that wrote them, with no row counted twice."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 
 from stepeval_local._util.errors import InputError
 from stepeval_local.records.result import Result
@@ -68,3 +69,21 @@ def _distinct_names(runs: Mapping[object, tuple[Result, str]]) -> dict[object, s
     uses = Counter(names.values())
     numbered = enumerate(names.items(), 1)
     return {key: f"{name} ({n})" if uses[name] > 1 else name for n, (key, name) in numbered}
+
+
+def unbroken_start(results: Sequence[Result]) -> list[Result]:
+    """The whole goals before the first gap in a run's seeded order: a random sample of its goals.
+
+    What lies beyond is not one, since short answers finish first.
+    """
+    shards: dict[object, Counter[int]] = defaultdict(Counter)
+    for result in results:
+        if not result.run or result.run.order is None:
+            return list(results)
+        shards[result.run.shard][result.run.order] += 1
+    ends = {}
+    for shard, rows in shards.items():
+        orders = sorted(rows)
+        so_far = accumulate(rows[order] for order in orders)
+        ends[shard] = max((o for o, n in zip(orders, so_far, strict=True) if o == n), default=0)
+    return [r for r in results if r.run and (r.run.order or 0) <= ends[r.run.shard]]

@@ -141,6 +141,7 @@ def in_order(results: Iterable[tuple[int, Result]]) -> Iterator[Result]:
         while due in early:
             yield early.pop(due)
             due += 1
+    yield from (early[index] for index in sorted(early))  # Those after a gap.
 
 
 def _plain(value: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Self
 
 from stepeval_local._util.errors import InputError
 from stepeval_local.protocol.case import RunPosition
-from stepeval_local.records.merging import split_runs
+from stepeval_local.records.merging import missing_rows, split_runs, unbroken_start
 from stepeval_local.records.reading import read_results
 from stepeval_local.records.result import Result
 from stepeval_local.records.summary import Summary, summarize
@@ -23,10 +23,32 @@ class Run:
     name: str
     results: list[Result]
     summary: Summary
+    sample: list[Result]  # Those that stand for the run: all, unless it is unfinished.
 
     @classmethod
     def of(cls, name: str, results: list[Result], missing: int | None = None) -> Self:
-        return cls(name, results, summarize(results, missing=missing))
+        missing = missing_rows(results) if missing is None else missing
+        sample = unbroken_start(results) if missing else results
+        return cls(name, results, summarize(results, missing=missing, sample=sample), sample)
+
+    @cached_property
+    def by_row(self) -> dict[int, Result]:
+        """Records that no run placed are numbered as they come."""
+        return {r.run.row if r.run else number: r for number, r in enumerate(self.results, 1)}
+
+    @cached_property
+    def _sampled(self) -> set[int]:
+        return set(map(id, self.sample))
+
+    def part(self, name: str, results: list[Result]) -> "Run":
+        """Missing rows belong to no known part."""
+        sample = [result for result in results if id(result) in self._sampled]
+        return Run(
+            name,
+            results,
+            replace(summarize(results, missing=0, sample=sample), unchanged=0),
+            sample,
+        )
 
 
 @dataclass(frozen=True)
@@ -44,7 +66,10 @@ class Study:
         """Of all runs together."""
         if len(self.runs) == 1:
             return self.runs[0].summary
-        return summarize(self.results, missing=sum(run.summary.missing for run in self.runs))
+        missing = sum(run.summary.missing for run in self.runs)
+        return summarize(
+            self.results, missing=missing, sample=(r for run in self.runs for r in run.sample)
+        )
 
     def __iter__(self) -> Iterator[Result]:
         return iter(self.results)

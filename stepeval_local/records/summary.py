@@ -8,7 +8,7 @@ from typing import Any
 
 from stepeval_local._util.statistics import Interval, clustered_interval
 from stepeval_local._util.units import counted
-from stepeval_local.protocol.case import goal_key
+from stepeval_local.protocol.case import GoalKey, goal_key
 from stepeval_local.records.merging import missing_rows
 from stepeval_local.records.result import CaseError, JudgeInfo, Result
 
@@ -30,6 +30,8 @@ class Summary:
     errors_by_kind: dict[str, int]
     judge: JudgeInfo | None  # None unless one judge gave every result.
     size_known: bool = True  # A stream's records do not show whether it ran to its end.
+    estimated_from: int | None = None  # The verdicts behind `vpr`, if that is not all of them.
+    unchanged: int = 0  # Documents that equal their references, and were not judged.
 
     @property
     def is_complete(self) -> bool:
@@ -37,25 +39,33 @@ class Summary:
 
     def reaches(self, vpr: float) -> bool:
         """The gate of `--fail-under`: errors and missing rows count as failures."""
+        if not self.cases:
+            return self.unchanged > 0
         return self.size_known and (self.vpr_bounds or [0])[0] >= vpr
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
     def __str__(self) -> str:
-        errors = [] if self.errors else ["No errors."]
+        errors = [] if self.errors or not self.cases else ["No errors."]
         return "\n".join([self.rate_line(), *errors, *self.caveats()])
 
     def _repr_html_(self) -> str:
         return f"<p>{escape(str(self))}</p>".replace("\n", "<br>")
 
     def rate_line(self) -> str:
+        if self.vpr is None and self.judged:
+            return "No VPR yet: the first goal in the seeded order has no verdict."
         if self.vpr is None:
-            return f"No VPR: none of {counted(self.cases, 'case')} was judged."
-        return (
-            f"VPR {percent(self.vpr)} (95% CI {span(self.vpr_ci95)}): "
-            f"{self.no_failure:,} of {self.judged:,} judged have no critical failure."
-        )
+            return (
+                f"No VPR: none of {counted(self.cases, 'case')} was judged."
+                if self.cases
+                else "Nothing to judge."
+            )
+        rate = f"VPR {percent(self.vpr)} (95% CI {span(self.vpr_ci95)})"
+        if self.estimated_from:
+            return f"{rate}, estimated from {counted(self.estimated_from, 'verdict')}."
+        return f"{rate}: {self.no_failure:,} of {self.judged:,} judged have no critical failure."
 
     def caveats(self) -> list[str]:
         lines = []
@@ -68,20 +78,32 @@ class Summary:
             lines.append("SIZE UNKNOWN: these records may be only the start of their run.")
         elif lines:
             lines.append(f"Over all {self.cases:,} rows, the VPR lies in {span(self.vpr_bounds)}.")
+        if self.estimated_from:
+            lines.append(
+                f"The VPR is from the {self.estimated_from:,} verdicts of {self.judged:,} that "
+                "come before the first gap in the seeded order."
+            )
+        if self.unchanged:
+            lines.append(f"{counted(self.unchanged, 'unchanged file')}, not judged.")
         if self.overridden:
             lines.append(f"The grammar changed a token in {counted(self.overridden, 'verdict')}.")
         return lines
 
 
-def summarize(results: Iterable[Result], *, missing: int | None = None) -> Summary:
-    """`missing` defaults to the number of rows that the records' runs have and they lack."""
+def summarize(
+    results: Iterable[Result], *, missing: int | None = None, sample: Iterable[Result] | None = None
+) -> Summary:
+    """`missing` defaults to the number of rows that the records' runs have and they lack.
+
+    The rate and its interval come from `sample`, or else from all results.
+    """
     results = list(results)
     missing = missing_rows(results) if missing is None else missing
     judged = [result for result in results if result.verdict]
-    sizes = Counter(map(goal_key, judged))
-    passes = Counter(goal_key(result) for result in judged if result.verdict == "no_failure")
-    passed, cases = passes.total(), len(results) + missing
-    goals = [(passes[goal], size) for goal, size in sizes.items()]
+    rated = judged if sample is None else [result for result in sample if result.verdict]
+    goals = list(passes_by_goal(rated).values())
+    passed, cases = sum(result.verdict == "no_failure" for result in judged), len(results) + missing
+    unchanged = {(r.run.name, r.run.unchanged) for r in results if r.run and r.run.unchanged}
     judges = {result.judge.identity: result.judge for result in results}
     size_known = all(result.run.rows for result in results if result.run)
     bounds = (passed / cases, (passed + cases - len(judged)) / cases) if cases else None
@@ -93,13 +115,25 @@ def summarize(results: Iterable[Result], *, missing: int | None = None) -> Summa
         no_failure=passed,
         has_failure=len(judged) - passed,
         overridden=sum(result.usage.grammar_overrides > 0 for result in judged),
-        vpr=passed / len(judged) if judged else None,
-        vpr_ci95=clustered_interval(goals) if judged else None,
+        vpr=sum(passes for passes, _ in goals) / len(rated) if rated else None,
+        vpr_ci95=clustered_interval(goals) if rated else None,
         vpr_bounds=bounds if size_known else (0, 1),
         errors_by_kind=dict(Counter(r.error.kind for r in results if r.error).most_common()),
         judge=next(iter(judges.values())) if len(judges) == 1 else None,
         size_known=size_known,
+        estimated_from=len(rated) if len(rated) < len(judged) else None,
+        unchanged=sum(count for _, count in unchanged),
     )
+
+
+def passes_by_goal(results: Iterable[Result]) -> dict[GoalKey, tuple[int, int]]:
+    """Each goal's passes and verdicts."""
+    goals: dict[GoalKey, tuple[int, int]] = {}
+    for result in results:
+        if result.verdict:
+            passes, judged = goals.get(key := goal_key(result), (0, 0))
+            goals[key] = passes + (result.verdict == "no_failure"), judged + 1
+    return goals
 
 
 def only_what_counts(result: Result) -> Result:

@@ -1,34 +1,39 @@
-"""How an input was understood, found without a model."""
+"""How the inputs were understood and how long they would take, found without a model."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from operator import itemgetter
 from typing import Any, Self
 
-from stepeval_local.datasets.dataset import Dataset
-from stepeval_local.protocol.case import BadCase, Case, case_key, size_problem
+from stepeval_local._util.statistics import wilson
+from stepeval_local.judge.options import JudgeOptions
+from stepeval_local.judge.speeds import known_speed
+from stepeval_local.protocol.case import BadCase, Case, case_key, goal_key, size_problem
+from stepeval_local.runs.selection import Selection
 
 Placed = tuple[str, Case]  # With its place in the file.
 
 
 @dataclass(frozen=True)
-class DryRun:
+class Reading:
+    """One input's."""
+
+    name: str
     notes: list[str]
     fields: dict[str, str]
     cases: list[Placed]
     bad_rows: list[dict[str, str]]
 
     @classmethod
-    def of(cls, dataset: Dataset, chosen: Collection[int]) -> Self:
-        cases, bad_rows = [], []
-        for entry in (dataset.entries[index] for index in chosen):
-            case = entry.case
+    def of(cls, chosen: Selection) -> Self:
+        dataset, cases, bad_rows = chosen.dataset, [], []
+        for place, case in zip(chosen.places, chosen.cases, strict=True):
             if problem := case.problem if isinstance(case, BadCase) else size_problem(case):
-                bad_rows.append({"place": entry.place, "problem": problem})
+                bad_rows.append({"place": place, "problem": problem})
             elif isinstance(case, Case):
-                cases.append((entry.place, case))
+                cases.append((place, case))
         fields = {role: path for role, path in asdict(dataset.fields).items() if path}
-        return cls(dataset.notes(), fields, cases, bad_rows)
+        return cls(dataset.name, dataset.notes(), fields, cases, bad_rows)
 
     def to_dict(self) -> dict[str, Any]:
         cases = self.cases
@@ -45,6 +50,44 @@ class DryRun:
             ],
             "bad_rows": self.bad_rows,
         }
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """For a run from the start. `goals` is how many of them the time limit would cover."""
+
+    seconds: float
+    measured_on_cases: int
+    goals: int
+    all_goals: int
+    margin: float  # Half the width of a VPR's 95% interval on that many goals, at its widest.
+
+
+@dataclass(frozen=True)
+class DryRun:
+    readings: list[Reading]
+    estimate: Estimate | None  # Once a speed has been measured on this machine.
+
+    @classmethod
+    def of(cls, chosen: Sequence[Selection], options: JudgeOptions, limit: float | None) -> Self:
+        readings, speed = [*map(Reading.of, chosen)], known_speed(options)
+        cases = list({case_key(case): case for each in readings for _, case in each.cases}.values())
+        if not speed or not cases:
+            return cls(readings, None)
+        seconds, goals = speed.seconds_for(cases), len(set(map(goal_key, cases)))
+        covered = max(1, min(goals, int(goals * limit / seconds))) if limit else goals
+        return cls(
+            readings, Estimate(seconds, speed.cases, covered, goals, wilson(0.5, covered)[1] - 0.5)
+        )
+
+    @property
+    def bad_rows(self) -> list[dict[str, str]]:
+        return [row for each in self.readings for row in each.bad_rows]
+
+    def to_dict(self) -> dict[str, Any]:
+        runs = {each.name: each.to_dict() for each in self.readings}
+        found = {"runs": runs} if len(runs) > 1 else next(iter(runs.values()))
+        return found | {"estimate": self.estimate and asdict(self.estimate)}
 
 
 def _extremes(cases: Sequence[Placed], side: str) -> dict[str, dict[str, Any]]:

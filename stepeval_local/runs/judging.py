@@ -1,37 +1,41 @@
-"""`judge_dataset`: a file in, one record for each of its rows out."""
+"""`judge_dataset`: files in, one record for each of their rows out."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing
-from functools import partial
-from importlib.util import find_spec
-from itertools import chain
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Literal, overload
 
-from stepeval_local._util.errors import InputError, StepEvalError
+from stepeval_local._util.errors import InputError
 from stepeval_local._util.files import Source
-from stepeval_local._util.progress import progress
 from stepeval_local._util.terminal import log
-from stepeval_local._util.units import MIB, counted
+from stepeval_local._util.units import counted
 from stepeval_local.datasets.dataset import Dataset, load_dataset
+from stepeval_local.datasets.documents import documents_in, load_documents
 from stepeval_local.datasets.fields import Fields
-from stepeval_local.datasets.single import case_from_files
 from stepeval_local.datasets.stream import open_standard_input
 from stepeval_local.judge.options import JudgeOptions
-from stepeval_local.protocol.case import AnyCase
-from stepeval_local.records.result import Result, in_order
+from stepeval_local.judge.speeds import remember_speed
+from stepeval_local.records.result import Result
 from stepeval_local.records.runs import Run, Study
+from stepeval_local.runs.deadline import seconds_in
 from stepeval_local.runs.dry_run import DryRun
-from stepeval_local.runs.glimpse import glimpse_of
+from stepeval_local.runs.evaluation import evaluate, open_evaluator, waiting_cases
+from stepeval_local.runs.naming import results_paths, run_names
 from stepeval_local.runs.results_file import open_results
-from stepeval_local.runs.run import Evaluator, OpenRun
-from stepeval_local.runs.selection import Shard, select
+from stepeval_local.runs.run import OpenRun
+from stepeval_local.runs.selection import Selection, Shard, select
 from stepeval_local.runs.stream import judge_stream
+
+Files = Source | Sequence[Source]
 
 
 @overload
 def judge_dataset(
-    file: Source | None = None,
+    files: Files = (),
     output: Source | None = None,
     *,
     dry_run: Literal[False] = False,
@@ -39,14 +43,14 @@ def judge_dataset(
 ) -> Study: ...
 @overload
 def judge_dataset(
-    file: Source | None = None,
+    files: Files = (),
     output: Source | None = None,
     *,
     dry_run: Literal[True],
     **options: Any,
 ) -> DryRun: ...
 def judge_dataset(
-    file: Source | None = None,
+    files: Files = (),
     output: Source | None = None,
     *,
     goal: str | None = None,
@@ -57,6 +61,8 @@ def judge_dataset(
     candidate_field: str | None = None,
     id_field: str | None = None,
     references: Source | None = None,
+    name: str | Sequence[str] = (),
+    time_limit: str | float | None = None,
     sample: int | None = None,
     seed: int = 0,
     shard: str | None = None,
@@ -68,96 +74,119 @@ def judge_dataset(
 ) -> Study | DryRun:
     """All that `stepeval-local judge` does, with its options and those of `Judge`.
 
-    `on_result` gets each new record as soon as it is safe. If `ordered`, it gets every record,
-    those that were resumed too, in input order.
+    `on_result` gets each new record as soon as it is safe, and any error that stands. If `ordered`,
+    it gets every record, those that were resumed too, in input order.
     """
+    began, limit = time.monotonic(), None if time_limit is None else seconds_in(time_limit)
     settings, part = JudgeOptions(**options), Shard.parse(shard) if shard else None
     fields = Fields(goal_field, reference_field, candidate_field, id_field)
-    inputs = [each for each in (file, references, reference, candidate) if each is not None]
-    _check_files(inputs, output)
-    if file is None:
-        if goal is None or reference is None or candidate is None:
-            raise InputError("Give either FILE, or all of --goal, --reference and --candidate.")
-        if references or fields != Fields():
-            raise InputError("--references and the options that name fields need FILE.")
-        dataset = case_from_files(goal, reference, candidate)
-    elif any(each is not None for each in (goal, reference, candidate)):
-        raise InputError("Give either FILE, or all of --goal, --reference and --candidate.")
-    elif file != "-" or any([output, references, dry_run, sample, shard, ray]):
-        dataset = load_dataset(file, fields, references)
+    files = [files] if isinstance(files, str | os.PathLike) else list(files)
+    inputs = [each for each in (*files, references, reference, candidate) if each is not None]
+    _check_inputs(
+        inputs, bool(files), [goal, reference, candidate], bool(references) or fields != Fields()
+    )
+    if limit and (ray or not (output or dry_run)):
+        raise InputError(
+            "--time-limit needs -o, so that the run can go on, and cannot be used with --ray."
+        )
+
+    if reference is not None and candidate is not None:
+        datasets = [load_documents(goal, reference, candidate)]
+    elif files != ["-"] or any([output, references, name, dry_run, sample, shard, ray]):
+        datasets = [load_dataset(file, fields, references) for file in files]
     elif isinstance(opened := open_standard_input(fields), Dataset):
-        dataset = opened
+        datasets = [opened]
     else:
         return Study([judge_stream(opened, settings, on_result)])
 
-    chosen = select(dataset, sample, seed, part)
+    names = run_names(
+        [each.name for each in datasets], files, [name] if isinstance(name, str) else name
+    )
+    chosen = [
+        select(replace(d, name=n), sample, seed, part) for d, n in zip(datasets, names, strict=True)
+    ]
+    paths = results_paths(output, names, inputs) if output else []
     if dry_run:
-        return DryRun.of(dataset, chosen)
-    log.info("\n".join(dataset.notes()))
-    cases = list(chosen.values())
-    with ExitStack() as stack:
-        kept = stack.enter_context(open_results(Path(output), cases, inputs)) if output else None
-        judge = stack.enter_context(_open_evaluator(settings, ray, _held_bytes(dataset.cases)))
-        log.info("Judge: %s on %s.", judge.info, judge.info.device)
-        run = OpenRun(cases, judge, kept)
-        if run.resumed:
-            log.info("Resuming: %s already judged.", counted(run.resumed, "row"))
-        try:
-            _follow(run, judge, on_result, ordered)
-        except KeyboardInterrupt:
-            place = f"are in {output}. The same command resumes" if output else "were judged"
-            log.warning("%d of %d rows %s.", len(cases) - run.remaining, len(cases), place)
-            raise
-    return Study([Run.of(dataset.name, run.results, dataset.absent_rows)])
+        return DryRun.of(chosen, settings, limit)
+    for each in chosen:
+        log.info(
+            "%s%s", f"{each.dataset.name}: " if chosen[1:] else "", "\n".join(each.dataset.notes())
+        )
+    if not any(each.entries for each in datasets):
+        return Study([_nothing_changed(names[0], datasets[0].unchanged or 0)])
+    made_from = [file for each in inputs for file in documents_in(each)]
+    return _judge(
+        chosen, paths, made_from, settings, ray, limit and began + limit, on_result, ordered
+    )
 
 
-def _check_files(inputs: Sequence[Source], output: Source | None) -> None:
+def _check_inputs(
+    inputs: Sequence[Source], has_files: bool, case: Sequence[object], names_fields: bool
+) -> None:
+    _, reference, candidate = given = [part is not None for part in case]
+    if any(given) if has_files else not (reference and candidate):
+        raise InputError("Give either FILE, or --reference and --candidate.")
+    if names_fields and not has_files:
+        raise InputError("--references and the options that name fields need FILE.")
     if "" in inputs:
         raise InputError("A file's name is empty.")
     if inputs.count("-") > 1:
         raise InputError("Only one file can be standard input.")
-    files = (name for name in inputs if Path(name).is_file())
-    if output and Path(output).is_file() and any(map(Path(output).samefile, files)):
-        raise InputError("-o names the input file. Choose another.")
 
 
-def _held_bytes(cases: Iterable[AnyCase]) -> int:
-    """What the cases and their records will take: from the input alone, to be repeatable."""
-    procedures = (s or [] for case in cases for s in (case.reference_steps, case.candidate_steps))
-    size = sum(3000 + 4 * sum(map(len, steps)) for steps in procedures)
-    return size // (32 * MIB) * 32 * MIB
+def _judge(
+    chosen: Sequence[Selection],
+    paths: Sequence[Path],
+    made_from: Sequence[Source],
+    settings: JudgeOptions,
+    ray: str | None,
+    end: float | None,
+    on_result: Callable[[Result], object],
+    ordered: bool,
+) -> Study:
+    with ExitStack() as stack:
+        kept = [
+            stack.enter_context(open_results(p, each.cases, made_from))
+            for p, each in zip(paths, chosen, strict=False)
+        ]
+        everything = [case for each in chosen for case in each.dataset.cases]
+        judge = stack.enter_context(open_evaluator(settings, ray, everything))
+        log.info("Judge: %s on %s.", judge.info, judge.info.device)
+        for file in kept:
+            file.require_same_judge(judge.info)
+        runs = [OpenRun(each.cases, judge.info, file) for each, file in zip_longest(chosen, kept)]
+        if resumed := sum(run.resumed for run in runs):
+            log.info("Resuming: %s already judged.", counted(resumed, "row"))
+        cases = waiting_cases(runs, [each.draws for each in chosen] if kept else None)
+        began = time.monotonic()
+        try:
+            answers = evaluate(judge, runs, cases, end, on_result, ordered)
+        except KeyboardInterrupt:
+            _say_how_far(runs, paths)
+            raise
+        if not ray:
+            remember_speed(settings, answers, time.monotonic() - began)
+    if len(answers) < len(cases):
+        _say_how_far(runs, paths, "The time is up. ")
+    return Study(
+        [
+            Run.of(
+                each.dataset.name,
+                run.results,
+                each.dataset.absent_rows + len(run.cases) - len(run.records),
+            )
+            for each, run in zip(chosen, runs, strict=True)
+        ]
+    )
 
 
-def _open_evaluator(
-    options: JudgeOptions, ray: str | None, held_bytes: int
-) -> AbstractContextManager[Evaluator]:
-    # Imported here, so that a dry run and a refusal do not wait for llama.cpp.
-    if not ray:
-        from stepeval_local.judge.judge import Judge
-
-        return Judge(**vars(options), held_bytes=held_bytes)
-    if not all(map(find_spec, ("ray", "pandas", "pyarrow"))):
-        raise StepEvalError('--ray needs the `ray` extra, or `pip install "ray[data]"`.')
-    from stepeval_local.runs.ray import RayJudge
-
-    return RayJudge(ray, options)
+def _say_how_far(runs: Sequence[OpenRun], paths: Sequence[Path], why: str = "") -> None:
+    done, rows = sum(len(run.records) for run in runs), sum(len(run.cases) for run in runs)
+    place = paths and (paths[0].parent if paths[1:] else paths[0])
+    kept = f"are in {place}. The same command resumes" if place else "were judged"
+    log.warning("%s%d of %d rows %s.", why, done, rows, kept)
 
 
-def _follow(
-    run: OpenRun, judge: Evaluator, on_result: Callable[[Result], object], ordered: bool
-) -> None:
-    glimpse = partial(glimpse_of, judge.activity, is_alone=run.remaining == 1)
-    known = [(index, result) for index, result in run.known() if ordered or result.error]
-    with (
-        progress("Judging", run.remaining, show_count=True, glimpse=glimpse) as advance,
-        closing(run.judge_remaining()) as judged,
-    ):
-
-        def counting() -> Iterator[tuple[int, Result]]:
-            for record in judged:
-                advance(1)
-                yield record
-
-        records = chain(known, counting())
-        for result in in_order(records) if ordered else (result for _, result in records):
-            on_result(result)
+def _nothing_changed(name: str, unchanged: int) -> Run:
+    run = Run.of(name, [])
+    return replace(run, summary=replace(run.summary, unchanged=unchanged))

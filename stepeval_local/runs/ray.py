@@ -17,9 +17,11 @@ from stepeval_local._util.terminal import log
 from stepeval_local._util.units import GIB, MIB, counted
 from stepeval_local.engine.machine import default_threads
 from stepeval_local.engine.request import Activity
+from stepeval_local.judge.gate import Gate
 from stepeval_local.judge.judge import Judge
 from stepeval_local.judge.options import JudgeOptions
-from stepeval_local.models.locate import default_model, locate
+from stepeval_local.models.default import default_model
+from stepeval_local.models.locate import locate
 from stepeval_local.protocol.case import AnyCase, by_goal
 from stepeval_local.records.result import JudgeInfo, Result
 
@@ -73,8 +75,9 @@ class RayJudge:
         return Activity(prefix_done=1, under_way=0, text=b"")
 
     def evaluate_unordered(
-        self, cases: Sequence[AnyCase]
+        self, cases: Sequence[AnyCase], gate: Gate | None = None
     ) -> Generator[tuple[int, Result], None, None]:
+        assert gate is None, "every task is handed out at the start"
         # Ids and metadata stay here: the run puts them back into each record.
         ordered = [(i, replace(case, id=None, metadata={}, run=None)) for i, case in by_goal(cases)]
         starts = range(0, len(ordered), _CASES_A_TASK)

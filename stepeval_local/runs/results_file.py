@@ -38,20 +38,22 @@ class ResultsFile:
         self._aside = read_results(self._aside_path) if self._aside_path.exists() else []
         keys = set(map(case_key, cases))
         judged = [r for r in self._found if not (r.error and r.error.kind == "input")]
-        if judged and not any(case_key(r) in keys or _is_reread(r, cases) for r in judged):
+        if judged and not any(case_key(r) in keys or _is_same_run(r, cases) for r in judged):
             raise InputError(
                 f"None of the {counted(len(self._found), 'record')} in {path} matches a row of "
                 "this run, so it belongs to another. Choose another -o."
             )
 
-    def earlier_results(self, judge: JudgeInfo) -> list[Result]:
-        """What this judge has already said, records that were once set aside included."""
+    def require_same_judge(self, judge: JudgeInfo) -> None:
         for result in self._found:
             if result.judge.identity != judge.identity:
                 raise InputError(
                     f"{self.path} was written by another judge, and a run must have only one. "
                     f"Choose another -o.\n  there: {result.judge}\n  here:  {judge}"
                 )
+
+    def earlier_results(self, judge: JudgeInfo) -> list[Result]:
+        """What this judge has already said, records that were once set aside included."""
         return self._found + [r for r in self._aside if r.judge.identity == judge.identity]
 
     def begin(self, known: Iterable[Result], accounted_for: Iterable[Result]) -> None:
@@ -82,11 +84,14 @@ class ResultsFile:
             file.writelines(lines)
 
 
-def _is_reread(record: Result, cases: Sequence[AnyCase]) -> bool:
-    """Whether the record is of this very input, whose steps another version read differently."""
-    run = cases[0].run if cases else None
-    is_same_input = run and record.run and record.run.input_sha256 == run.input_sha256
-    return bool(is_same_input) and record.judge.version != __version__
+def _is_same_run(record: Result, cases: Sequence[AnyCase]) -> bool:
+    """It is of the same folders, or of this very input as another version read it."""
+    now, then = cases[0].run if cases else None, record.run
+    if not now or not then:
+        return False
+    if now.unchanged is not None and then.unchanged is not None:
+        return now.name == then.name
+    return now.input_sha256 == then.input_sha256 and record.judge.version != __version__
 
 
 def _line(result: Result) -> bytes:

@@ -4,7 +4,8 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 from stepeval_local._util.errors import InputError
@@ -24,36 +25,57 @@ class Shard(NamedTuple):
         return cls(int(parts[1]), int(parts[2]))
 
 
+@dataclass(frozen=True)
+class Selection:
+    """A dataset's cases in one run, with their positions."""
+
+    dataset: Dataset
+    cases: list[AnyCase]
+    places: list[str]
+    draws: list[
+        int
+    ]  # Sorting by these gives the goals' seeded order, which is the same in any file.
+
+
 def select(
     dataset: Dataset, sample: int | None = None, seed: int = 0, shard: Shard | None = None
-) -> dict[int, AnyCase]:
-    """The run's cases with their positions, by their index in the dataset.
-
-    Both choices go by a hash of goal and reference, so they agree between generators' files.
-    """
+) -> Selection:
+    """Both choices go by a hash of goal and reference, so they agree between generators' files."""
     if sample is not None and sample < 1:
         raise InputError(f"A sample needs at least one goal, not {sample}.")
-    cases = dict(enumerate(dataset.cases))
-    chosen: dict[str, Any] = {"shard": f"{shard.number}/{shard.of}"} if shard else {}
-    if sample:
-        draws = {at: _draw(f"sample {seed}", at + 1, case) for at, case in cases.items()}
-        goals = sorted({draws[at] for at, case in cases.items() if _has_goal(case)})
-        if sample < len(goals):
-            cases = {at: case for at, case in cases.items() if draws[at] <= goals[sample - 1]}
-            size = len(cases) + dataset.absent_rows if dataset.is_size_known else None
-            chosen |= {"rows": size, "sample": sample, "seed": seed}
-    whole = RunPosition(dataset.name, dataset.sha256, 0, len(dataset.cases), _digest(dataset.cases))
+    cases = dataset.cases
+    draws, chosen = _draws(f"sample {seed}", cases), list(range(len(cases)))
+    goals = sorted({draw for draw, case in zip(draws, cases, strict=True) if _has_goal(case)})
+    changes: dict[str, Any] = {"name": dataset.name}
+    if sample and sample < len(goals):
+        chosen = [at for at in chosen if draws[at] <= goals[sample - 1]]
+        size = len(chosen) + dataset.absent_rows if dataset.is_size_known else None
+        changes |= {"rows": size, "sample": sample, "seed": seed}
+    if shard:
+        parts = _draws("shard", cases)
+        chosen = [at for at in chosen if parts[at] % shard.of == shard.number - 1]
+        changes["shard"] = f"{shard.number}/{shard.of}"
+    orders = {draw: rows for rows, draw in enumerate(sorted(draws[at] for at in chosen), 1)}
+    whole = RunPosition(
+        dataset.name, dataset.sha256, 0, len(cases), _digest(cases), unchanged=dataset.unchanged
+    )
 
-    def placed(at: int, case: AnyCase) -> AnyCase:
+    def placed(at: int) -> AnyCase:
         """A results file's cases keep their places, and stay the sample or shard that they were."""
-        position = case.run or replace(whole, row=at + 1)
-        return replace(case, run=replace(position, **chosen) if chosen else position)
+        earlier, order = cases[at].run, orders[draws[at]]
+        if earlier and (dataset.absent_rows or not dataset.is_size_known):
+            # Its rows are no random sample, so only the order that they had can say which are.
+            position = replace(
+                earlier, **changes, order=None if changes.keys() - {"name"} else earlier.order
+            )
+        else:
+            position = replace(
+                earlier or whole, **changes, order=order, row=earlier.row if earlier else at + 1
+            )
+        return replace(cases[at], run=position)
 
-    return {
-        at: placed(at, case)
-        for at, case in cases.items()
-        if not shard or _draw("shard", at + 1, case) % shard.of == shard.number - 1
-    }
+    places = [dataset.entries[at].place for at in chosen]
+    return Selection(dataset, [*map(placed, chosen)], places, [draws[at] for at in chosen])
 
 
 def _digest(cases: Iterable[AnyCase]) -> str:
@@ -67,7 +89,11 @@ def _has_goal(case: AnyCase) -> bool:
     return bool(case.goal and case.reference_steps)
 
 
-def _draw(purpose: str, row: int, case: AnyCase) -> int:
+def _draws(purpose: str, cases: Iterable[AnyCase]) -> list[int]:
     """A row too broken to have a goal draws alone, so that a sample has its share of them."""
-    key = json.dumps([purpose, goal_key(case) if _has_goal(case) else row])
-    return int.from_bytes(hashlib.sha256(key.encode()).digest()[:16])
+
+    @cache
+    def draw(key: object) -> int:
+        return int.from_bytes(hashlib.sha256(json.dumps([purpose, key]).encode()).digest()[:16])
+
+    return [draw(goal_key(case) if _has_goal(case) else row) for row, case in enumerate(cases, 1)]

@@ -28,7 +28,7 @@ def judge_stream(
         for result in _as_they_come(judge.submit_each(cases)):
             on_result(result)
             tally.append(only_what_counts(result))
-    return Run("stdin", [], summarize(tally))
+    return Run("stdin", [], summarize(tally), [])
 
 
 def _as_they_come(futures: Iterable[Future[Result]]) -> Iterator[Result]:

@@ -1,14 +1,17 @@
-"""The value that each record has in a field of its metadata, or one that a user added."""
+"""Records in groups, by fields of their metadata or ones that a user added."""
 
 import json
+import re
 from collections.abc import Sequence
 
 from stepeval_local._util import dotted
 from stepeval_local._util.errors import InputError
 from stepeval_local._util.terminal import one_line
 from stepeval_local.records.result import Result
+from stepeval_local.records.runs import Run, Study
 
 NO_VALUE = "(none)"
+Key = tuple[str, ...]
 
 
 def field_values(results: Sequence[Result], field: str) -> list[str | None]:
@@ -25,15 +28,32 @@ def field_values(results: Sequence[Result], field: str) -> list[str | None]:
     if all(value is None for value in values):
         listed = one_line(", ".join(["id", "goal", *names]), 600)
         raise InputError(f"No record has the field {field}. The fields are: {listed}.")
-    return [_text(value) for value in values]
+    return [as_text(value) for value in values]
 
 
-def group_names(results: Sequence[Result], fields: Sequence[str]) -> list[tuple[str, ...]]:
-    columns = [[value or NO_VALUE for value in field_values(results, field)] for field in fields]
-    return list(zip(*columns, strict=True)) if columns else [()] * len(results)
+def split(study: Study, fields: Sequence[str]) -> dict[Key, Run]:
+    """Each run's parts. A key has the run's name, if there are several, and then the values."""
+    columns = [[value or NO_VALUE for value in field_values(study.results, f)] for f in fields]
+    values, parts = zip(*columns, strict=True), dict[Key, Run]()
+    for run in study.runs:
+        prefix = (run.name,) if study.runs[1:] else ()
+        if not fields:
+            parts[prefix] = run
+            continue
+        members: dict[Key, list[Result]] = {}
+        for result in run.results:
+            members.setdefault(prefix + next(values), []).append(result)
+        for key in sorted(members, key=lambda key: [*map(naturally, key)]):
+            parts[key] = run.part(" / ".join(key), members[key])
+    return parts
 
 
-def _text(value: object) -> str | None:
+def naturally(name: str) -> list[str]:
+    """Sorts 2 before 10."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+
+
+def as_text(value: object) -> str | None:
     if value is None or value == "":
         return None
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

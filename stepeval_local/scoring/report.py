@@ -1,11 +1,14 @@
 """Everything that `report` says about one or more runs."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from stepeval_local.records.runs import Run
 from stepeval_local.records.summary import Summary
-from stepeval_local.scoring.agreement import Agreement
+from stepeval_local.scoring.failures import Failures
+from stepeval_local.scoring.groups import Key
+from stepeval_local.scoring.labels.check import LabelCheck
 
 
 @dataclass(frozen=True)
@@ -13,11 +16,19 @@ class Report:
     overall: Summary
     runs: list[Run]
     groups: list[Run]  # By the chosen fields, within each run. Empty if none was chosen.
-    labels: dict[str, Agreement]  # By run.
+    columns: list[str]  # Of a wide table.
+    rows: list[tuple[Run, list[Run | None]]]  # Each group and run, with its part in each column.
+    dimensions: list[str]  # What the runs were split by: "run" if there are several, then fields.
+    parts: dict[Key, Run]  # Split by all of them.
+    labels: dict[str, LabelCheck]  # By run.
+    failures: Failures | None
 
-    @property
-    def rows(self) -> list[Run]:
-        return self.groups + self.runs
+    @cached_property
+    def all_labels(self) -> LabelCheck | None:
+        checks = list(self.labels.values())
+        if not self.runs[1:] or not checks:
+            return next(iter(checks), None)
+        return LabelCheck.of([each for check in checks for each in check.labelled])
 
     def to_dict(self) -> dict[str, Any]:
         report = self.overall.to_dict()
@@ -26,12 +37,30 @@ class Report:
             report["groups"] = {group.name: group.summary.to_dict() for group in groups}
         if several:
             report["runs"] = {run.name: run.summary.to_dict() for run in self.runs}
-        for name, agreement in self.labels.items():
-            (report["runs"][name] if several else report)["labels"] = asdict(agreement)
-        return report
+            for name, check in self.labels.items():
+                report["runs"][name]["labels"] = check.to_dict()
+        if self.all_labels:
+            report["labels"] = self.all_labels.to_dict()
+        if self.columns:
+            report["columns"] = {
+                row.name: {
+                    name: cell.summary.to_dict()
+                    for name, cell in zip(self.columns, cells, strict=True)
+                    if cell
+                }
+                for row, cells in self.rows
+            }
+        return report | (self.failures.to_dict() if self.failures else {})
 
     def label_notes(self) -> list[str]:
-        return [f"{name} against its labels: {agreed}." for name, agreed in self.labels.items()]
+        notes = [f"{name} against its labels: {check}" for name, check in self.labels.items()]
+        if self.labels and self.runs[1:]:
+            notes.append(f"All runs together: {self.all_labels}")
+        if any(check.corrected_ci95 for check in self.labels.values()):
+            notes.append(
+                "A corrected VPR holds only for labels on a random sample, such as the label command draws."
+            )
+        return notes
 
     def notes(self) -> list[str]:
         """What must be said beside the numbers: who judged, and what was left out."""
@@ -44,6 +73,14 @@ class Report:
             if not self.overall.judge:
                 lines.append(f"Judged by {run.summary.judge}.")
             notes += [prefix + line for line in lines]
-        if self.groups and self.overall.missing:
+        if self.columns:
+            sizes = [
+                part.summary.estimated_from or part.summary.judged for part in self.parts.values()
+            ]
+            each = " to ".join(f"{size:,}" for size in sorted({min(sizes), max(sizes)}))
+            notes.append(
+                f"Verdicts in a cell: {each}. --by {self.dimensions[-1]} gives their intervals."
+            )
+        if (self.groups or self.columns) and self.overall.missing:
             notes.append("Missing rows belong to no known group, so the groups are partial too.")
         return notes + ([f"Judged by {self.overall.judge}."] if self.overall.judge else [])

@@ -1,50 +1,64 @@
 """`report`: the scores of one or more runs."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from stepeval_local._util.errors import InputError
 from stepeval_local._util.files import Source
-from stepeval_local.records.result import Result
 from stepeval_local.records.runs import Records, Run, Study, files_among, read_runs
-from stepeval_local.scoring.agreement import label_agreement
-from stepeval_local.scoring.groups import group_names
+from stepeval_local.scoring.failures import Failures
+from stepeval_local.scoring.groups import Key, naturally, split
+from stepeval_local.scoring.labels.check import LabelCheck, check_field, check_file
 from stepeval_local.scoring.page import write_page
 from stepeval_local.scoring.report import Report
+
+MAX_COLUMNS = 200
 
 
 def report(
     *results: Records,
     by: str | Sequence[str] = (),
+    columns: str | None = None,
+    failures: bool = False,
     label: str | None = None,
+    labels: Source | None = None,
     html: Source | None = None,
 ) -> Report:
     """Score results files, or results in memory. The options are those of the command."""
-    study, fields = Study(read_runs(results)), [by] if isinstance(by, str) else by
+    study, fields = Study(read_runs(results)), [by] if isinstance(by, str) else list(by)
+    groups = split(study, fields) if fields else {}
+    dimensions = [*fields, columns] if columns else fields
+    parts = groups if groups and not columns else split(study, dimensions)
+    names = sorted({key[-1] for key in parts}, key=naturally) if columns else []
+    if len(names) > MAX_COLUMNS:
+        raise InputError(
+            f"{columns} has {len(names):,} values, and a table at most {MAX_COLUMNS} columns. "
+            "Use --by."
+        )
+
+    def rows(whole: dict[Key, Run], cells: dict[Key, Run]) -> list[tuple[Run, list[Run | None]]]:
+        return [(row, [cells.get((*key, name)) for name in names]) for key, row in whole.items()]
+
     built = Report(
         overall=study.summary,
         runs=study.runs,
-        groups=_groups(study, fields) if by else [],
-        labels={run.name: label_agreement(run.results, label) for run in study.runs if label},
+        groups=list(groups.values()),
+        columns=names,
+        rows=rows(groups, parts)
+        + rows(split(study, []), split(study, [columns]) if columns and fields else parts),
+        dimensions=["run", *dimensions] if study.runs[1:] else dimensions,
+        parts=parts,
+        labels=_label_checks(study.runs, label, labels),
+        failures=Failures.of(list(groups.values()) or study.runs) if failures else None,
     )
     if html:
-        write_page(built, Path(html), files_among(results))
+        write_page(built, Path(html), files_among([*results, labels] if labels else results))
     return built
 
 
-def _groups(study: Study, by: Sequence[str]) -> list[Run]:
-    runs, names = study.runs, iter(group_names(study.results, by))
-    groups = []
-    for run in runs:
-        members: dict[str, list[Result]] = {}
-        for result in run.results:
-            parts = (run.name, *next(names)) if runs[1:] else next(names)
-            members.setdefault(" / ".join(parts), []).append(result)
-        for name in sorted(members, key=_naturally):
-            groups.append(Run.of(name, members[name], missing=0))
-    return groups
-
-
-def _naturally(name: str) -> list[str]:
-    """Sorts 2 before 10."""
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+def _label_checks(
+    runs: list[Run], choice: str | None, file: Source | None
+) -> dict[str, LabelCheck]:
+    if file is not None:
+        return check_file(runs, file, choice or "label")
+    return {run.name: check_field(run, choice) for run in runs if choice}

@@ -3,12 +3,13 @@
 import os
 import re
 import runpy
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, ROWS, TINY, run, write_jsonl
+from support import KNOWN, ROOT, ROWS, TINY, run, write_jsonl
+
+from stepeval_local.protocol.prompt import numbered
 
 DOCS = ROOT / "docs"
 
@@ -25,6 +26,18 @@ def readers_files(monkeypatch):
     rows = [row | {"topic": "home", "label": "pass"} for row in ROWS]
     write_jsonl("plans.jsonl", rows)
     write_jsonl("other-plans.jsonl", rows[::5])
+    for number, name in enumerate(["small", "medium", "large"]):
+        write_jsonl(f"{name}.jsonl", rows[number::3])
+    known = next(
+        row
+        for row in KNOWN
+        if '"failure"' not in row["answer"] and row["candidate_steps"] != row["reference_steps"]
+    )
+    for folder, steps in (("approved", "reference_steps"), ("revised", "candidate_steps")):
+        Path(folder).mkdir()
+        Path(folder, "runbook.md").write_text(
+            f"# {known['goal']}\n\n{numbered(known[steps])}", "utf-8"
+        )
 
 
 def test_the_manual_has_each_commands_present_help():
@@ -32,12 +45,12 @@ def test_the_manual_has_each_commands_present_help():
     assert script["page"]() == (DOCS / "commands.md").read_text("utf-8"), "Run update_commands.py."
 
 
-@pytest.mark.parametrize("page", ["results.md", "input.md"])
+@pytest.mark.parametrize("page", ["results.md", "input.md", "study.md"])
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no sh")
 def test_shell_examples(page):
     script = "\n".join(blocks(page, "sh"))
     assert "stepeval-local" in script
-    subprocess.run(["sh", "-ec", script], check=True, capture_output=True)
+    run("-ec", script, command="sh", input="yyn" * 10)
 
 
 def test_python_examples():

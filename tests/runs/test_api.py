@@ -31,7 +31,7 @@ def test_a_sample_is_judged_resumed_scored_and_compared():
 
 def test_a_dry_run_needs_no_model():
     found = judge_dataset(write_jsonl("a.jsonl", [*ROWS[:2], {}]), dry_run=True, model="./absent")
-    assert (len(found.cases), found.bad_rows[0]["place"]) == (2, "line 3")
+    assert (len(found.readings[0].cases), found.bad_rows[0]["place"]) == (2, "line 3")
 
 
 def test_a_repeated_row_is_refused_and_an_unfinished_run_stays_unfinished(judge):

@@ -26,7 +26,6 @@ from support import (
 from stepeval_local._util.files import replacing, sole_writer
 from stepeval_local.datasets.dataset import load_dataset
 from stepeval_local.datasets.fields import Fields
-from stepeval_local.runs.run import OpenRun
 from stepeval_local.runs.selection import Shard, select
 
 pytestmark = pytest.mark.usefixtures("tiny")
@@ -58,7 +57,7 @@ def whole_lines():
 
 def chosen(rows, *choice):
     content = "\n".join(map(json.dumps, rows)).encode()
-    return [*select(load_dataset("plans.jsonl", Fields(), content=content), *choice).values()]
+    return select(load_dataset("plans.jsonl", Fields(), content=content), *choice).cases
 
 
 def test_no_finished_record_is_lost_to_kills_and_interrupts():
@@ -152,17 +151,6 @@ def test_files_that_are_not_this_runs_are_refused_untouched(ggufs):
         assert OUT.read_bytes() == content
     with sole_writer(OUT):
         assert "Another process" in judge_rows(ROWS, status=1).stderr
-
-
-def test_identical_cases_are_judged_once(judge, monkeypatch):
-    asked, original = [], judge.evaluate_unordered
-    monkeypatch.setattr(
-        judge, "evaluate_unordered", lambda cases: asked.extend(cases) or original(cases)
-    )
-    job = OpenRun(chosen(ROWS[:3] * 3), judge, None)
-    assert len(list(job.judge_remaining())) == 9
-    assert len(asked) == 3
-    assert_known_answers(job.results, KNOWN[:3] * 3)
 
 
 def plans(candidate):

@@ -3,15 +3,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support import JUDGE, made_up, records_of, run, write_results, write_run
+from support import JUDGE, json_of, made_up, run, write_results, write_run
 
-from stepeval_local import InputError, read_results, summarize
-from stepeval_local.scoring.agreement import label_agreement
-
-
-def json_of(*arguments, status=0):
-    [printed] = records_of(*arguments, status=status)
-    return printed
+from stepeval_local import InputError, read_results, report, summarize
+from stepeval_local.protocol.verdict import Failure
 
 
 def test_the_summary():
@@ -98,7 +93,7 @@ def test_names_stay_text_in_each_table():
 def test_labels(choice, good, bad):
     pairs = [("pass", good)] * 3 + [("fail", good), ("fail", bad), ("error", bad), ("pass", None)]
     results = [made_up(verdict, metadata={choice.split("=")[0]: label}) for verdict, label in pairs]
-    found = label_agreement(results, choice)
+    found = report(results, label=choice).all_labels.agreement
     assert (found.cases, found.agreement, found.kappa) == (5, 0.8, pytest.approx(6 / 11))
     assert found.confusion["no_failure"] == {"no_failure": 3, "has_failure": 1}
 
@@ -108,7 +103,7 @@ def test_labels(choice, good, bad):
 )
 def test_a_label_that_could_mean_either_is_never_guessed(field):
     with pytest.raises(InputError, match=f"--label {field}=VALUE"):
-        label_agreement([made_up("pass", metadata={field: 1})], field)
+        report([made_up("pass", metadata={field: 1})], label=field)
 
 
 def test_the_report_shows_label_agreement():
@@ -123,35 +118,71 @@ def test_the_page_never_overwrites_results():
     assert len(read_results(results)) == 1
 
 
-def test_two_generators_are_paired_by_goal():
-    a = write_run("a.jsonl", ["fail"] * 7 + ["pass"] * 3 + ["error", "pass"], "weak")
-    b = write_run("b.jsonl", ["pass"] * 11, "strong")
-    found = json_of("compare", a, b, status=3)
-    assert found["kind"] == "generators"
-    assert (found["vpr"]["goals"], found["vpr"]["difference"]) == (10, 0.7)
-    assert found["vpr"]["p_value"] == pytest.approx(2 / 2**7)
-    assert found["unpaired_a"] == {
-        "errors": 1,
-        "missing": 0,
-        "no_partner": 1,
-        "no_partner_ids": [12],
-    }
-    assert "B - A = +70.0 points" in run("compare", a, b, status=3).stdout
-
-
-def test_two_judges_give_agreement_and_the_cases_that_flipped():
-    other = replace(JUDGE, fingerprint="8" * 64)
-    a = write_run("a.jsonl", ["pass", "pass", "fail", "fail"])
-    b = write_run("b.jsonl", ["pass", "fail", "fail", "fail"], judge=other)
-    found = json_of("compare", a, b)
-    assert (found["kind"], found["agreement"]["agreement"]) == ("judges", 0.75)
-    assert found["flipped"] == [{"id": 2, "goal": "goal 2", "a": "no_failure", "b": "has_failure"}]
-    assert "no_failure -> has_failure  2" in run("compare", a, b).stdout
-    confounded = write_run("c.jsonl", ["pass"] * 4, "another generator", judge=other)
-    assert "both their judge and their cases" in run("compare", a, confounded, status=2).stderr
-
-
 def test_records_with_fields_added_later_still_open():
     line = made_up("fail", row=1).to_json().replace('"quant"', '"added": 1, "quant"')
     Path("a.jsonl").write_text(line)
     assert read_results("a.jsonl") == [made_up("fail", row=1)]
+
+
+def two_generators():
+    def results(name, verdicts):
+        topics = ["tea", "tea", "=oil", "=oil"]
+        return [
+            made_up(verdict, f"goal {n}", n, len(verdicts), name, metadata={"topic": topic})
+            for n, (verdict, topic) in enumerate(zip(verdicts, topics, strict=False), 1)
+        ]
+
+    return (
+        write_results("a.jsonl", results("one", ["pass", "fail", "pass", "pass"])),
+        write_results("b.jsonl", results("two", ["fail", "fail"])),
+    )
+
+
+def test_the_wide_table_in_every_format():
+    command = ["report", *two_generators(), "--columns", "topic"]
+    header, _, one, two, *_ = (line.replace(" ", "") for line in run(*command).stdout.splitlines())
+    assert header.startswith("|Run|=oil|tea|All|")
+    assert one.startswith("|one|100.0%|50.0%|75.0%|")
+    assert two.startswith("|two|n/a|0.0%|0.0%|")
+    assert r"one & 100.0\% & 50.0\% & 75.0\%" in run(*command, "--format", "latex").stdout
+    table = list(csv.DictReader(run(*command, "--format", "csv").stdout.splitlines()))
+    assert [(row["'=oil"], row["tea"]) for row in table] == [("1.0000", "0.5000"), ("", "0.0000")]
+    assert json_of(*command)["columns"]["one"]["tea"]["vpr"] == 0.5
+
+
+def test_a_wide_table_of_groups_ends_with_each_runs_total():
+    built = report(*two_generators(), by="goal", columns="topic")
+    rates = {row.name: [cell and cell.summary.vpr for cell in cells] for row, cells in built.rows}
+    assert (rates["one / goal 2"], rates["one"]) == ([None, 0], [1, 0.5])
+
+
+def test_failures_come_with_their_steps_and_their_counts():
+    kinds = [
+        Failure("No *boiling*.", [1], []),
+        Failure("=Adds salt.", [], [1]),
+        Failure("Vague.", [], []),
+    ]
+    a = write_results("a.jsonl", [made_up("fail", "Tea", 1, 1, "one", critical_failures=kinds)])
+    b = write_results(
+        "b.jsonl",
+        [made_up("fail", "Tea", 1, 1, "two", critical_failures=[Failure("x", [1, 2], [1])])],
+    )
+    found = json_of("report", a, b, "--failures")
+    assert [[*counts.values()] for counts in found["failure_counts"].values()] == [
+        [1, 1, 0, 1],
+        [0, 0, 1, 0],
+    ]
+    assert [(each["text"], each["runs"]) for each in found["most_missed"]] == [
+        ("first", ["one", "two"]),
+        ("second", ["two"]),
+    ]
+    listed = run("report", a, b, "--failures").stdout
+    assert listed.index("Reference only") < listed.index("2 of 2") < listed.index("### 1: Tea")
+    assert "- Failure: No \\*boiling\\*.\n  - Reference 1: first\n" in listed
+    printed = run("report", a, b, "--failures", "--format", "csv").stdout
+    rows = list(csv.DictReader(printed.splitlines(keepends=True)))
+    assert [(row["failure"], row["candidate_steps"]) for row in rows[1:3]] == [
+        ("'=Adds salt.", "1. one 1"),
+        ("Vague.", ""),
+    ]
+    assert rows[3]["reference_steps"] == "1. first\n2. second"

@@ -6,9 +6,11 @@ from scipy import stats
 
 from stepeval_local._util.statistics import (
     clustered_interval,
+    holm,
     kappa,
     mean_difference_interval,
     paired_test,
+    prediction_powered,
     wilson,
 )
 
@@ -70,3 +72,38 @@ def test_kappa():
     pairs = [("y", "y")] * 20 + [("y", "n")] * 5 + [("n", "y")] * 10 + [("n", "n")] * 15
     assert kappa(pairs) == pytest.approx(0.4)
     assert kappa([("y", "y")] * 3) is None
+
+
+def test_holm():
+    assert holm([0.01, 0.04, 0.03, 0.005, 0.9]) == pytest.approx([0.04, 0.09, 0.09, 0.025, 0.9])
+
+
+@pytest.mark.parametrize("cases", [100, 1400])
+@pytest.mark.parametrize(
+    ("rate", "false_alarms", "misses"),
+    [
+        (0.5, 0.1, 0.1),
+        (0.6, 0.3, 0.05),
+        (0.02, 0.2, 0.02),
+        (0.05, 0.1, 0.06),
+        (0.95, 0.04, 0.3),
+        (0.99, 0.1, 0),
+        (0.99, 0.05, 0),
+    ],
+)
+def test_the_corrected_interval_covers_with_50_labels(cases, rate, false_alarms, misses):
+    random, covered, widths = np.random.default_rng(0), 0, []
+    for _ in range(600):
+        truth = random.random(cases) < rate
+        judged = random.random(cases) < np.where(truth, 1 - false_alarms, misses)
+        goals = [(1, 1)] * judged.sum() + [(0, 1)] * (~judged).sum()
+        _, (low, high) = prediction_powered(goals, (truth[:50] * 1 - judged[:50]).tolist())
+        covered += low <= rate <= high
+        widths.append(high - low)
+    assert covered / 600 > 0.925
+    assert np.mean(widths) < (0.26 if 0.1 < rate < 0.9 else 0.2)
+
+
+def test_labels_for_every_case_give_the_labels_own_interval():
+    rate, interval = prediction_powered([(1, 1)] * 30 + [(0, 1)] * 20, [-1] * 10 + [0] * 40)
+    assert (rate, *interval) == pytest.approx((0.4, *wilson(0.4, 50)))

@@ -15,6 +15,7 @@ _WRAPPERS = (("<answer>", "</answer>"), ("[PLAN]", "[PLAN END]"))
 
 _FRONT_MATTER = re.compile(r"---\n(?=[a-z_])((?:(?:[\w-]++:|[ \t#]|- ).*+\n|\n)++)---(?:\n|$)")
 _TITLE = re.compile(r"# ++(.++)|(.++)\n={3,}+(?=\n|$)")
+_OPENING_HEADING = re.compile(r"(#{1,2}) ++(.++)|(.++)\n={3,}+")
 _ANOTHER_TITLE = re.compile(r"(?m)^(?:# |={3,}$)")
 
 # No pattern has room for an instruction: "Let me know if…" goes on in listed words only.
@@ -55,6 +56,17 @@ def unframed(text: str) -> tuple[str, list[LeftOut]]:
             left_out.append(LeftOut(kind=kind, text=taken, characters=len(taken)))
             reply = _trimmed(rest)
     return reply, left_out
+
+
+def title_of(document: str) -> str | None:
+    """The heading that it opens with, or else the title in its front matter."""
+    front_matter, rest = _front_matter(_trimmed(document.replace("\r\n", "\n")))
+    heading = _OPENING_HEADING.match(rest.lstrip())
+    stated = re.search(r"(?m)^title:(.+)", front_matter)
+    if heading and (heading[1] != "#" and stated):
+        heading = None
+    title = (heading[2] or heading[3]) if heading else stated and stated[1]
+    return title.strip("\"'* #") if title and not marker_of(title) else None
 
 
 def _without_trace(text: str) -> str:
@@ -111,7 +123,7 @@ def _front_matter(text: str) -> tuple[str, str]:
     return (found[1].strip(), text[found.end() :]) if found else ("", text)
 
 
-def document_title(text: str) -> tuple[str, str]:
+def _top_heading(text: str) -> tuple[str, str]:
     """A first heading that outranks all others, and the text after it."""
     found = _TITLE.match(text)
     if not found or _ANOTHER_TITLE.search("".join(text[found.end() :].split("```")[::2])):
@@ -121,7 +133,7 @@ def document_title(text: str) -> tuple[str, str]:
 
 def _title(text: str) -> tuple[str, str]:
     """One that is a step, a sentence or the heading of an aside says more than a title does."""
-    title, rest = document_title(text)
+    title, rest = _top_heading(text)
     says_more = marker_of(title) or role_of(title) < Role.NONE or title.endswith((".", "!", ":"))
     return ("", text) if says_more else (title, rest)
 

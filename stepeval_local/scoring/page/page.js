@@ -1,106 +1,95 @@
-"use strict";
+// The address is the page's only state: a control changes it, and the page is drawn from it.
 
-// Only this many cases are drawn at a time, which keeps a large report quick.
 const PAGE = 50;
-const VERDICTS = { no_failure: "No failure", has_failure: "Has failure", error: "Error" };
+const form = byId("filters");
+const state = () => new URLSearchParams(location.hash.slice(1));
+const tests = new Map(); // For each menu's name: whether a case fits a choice.
+let isTyping = false;
 
-const byId = (id) => document.getElementById(id);
-const report = JSON.parse(byId("data").textContent);
-let matches = [];
-
-// Strings become text nodes, so nothing in a case is ever read as markup.
-function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  made.className = className;
-  for (const child of children.flat()) if (child) made.append(child);
-  return made;
+function addressWith(changes) {
+  const next = state();
+  for (const [name, value] of Object.entries(changes)) value ? next.set(name, value) : next.delete(name);
+  return `#${next}`;
 }
 
-function headline({ name, rate, text }) {
-  const about = element("div", "", element("h3", "", name), text);
-  return element("div", "headline", element("span", "rate", rate), about);
+function addMenu(name, all, choices, fits) {
+  const menu = Object.assign(element("select", ""), { id: name, name, ariaLabel: name });
+  for (const [value, text] of [["", all], ...choices]) menu.add(new Option(text, value));
+  form.append(menu);
+  tests.set(name, fits);
 }
 
-function bar({ name, vpr, interval, label, judged }) {
-  const track = element("div", "track");
-  if (interval) {
-    const [range, point] = [element("span", "interval"), element("span", "point")];
-    range.style.left = `${100 * interval[0]}%`;
-    range.style.width = `${100 * (interval[1] - interval[0])}%`;
-    point.style.left = `${100 * vpr}%`;
-    track.append(range, point);
-  }
-  const figures = element("span", "figures", `${label}, n = ${judged.toLocaleString("en")}`);
-  return element("div", "bar", element("span", "", name), track, figures);
+function matching(chosen) {
+  const active = [...tests].map(([name, fits]) => [chosen.get(name), fits]).filter(([value]) => value);
+  const isFound = searchFor(chosen.get("search") ?? "");
+  return report.cases.filter((item) => active.every(([value, fits]) => fits(item, value)) && isFound(item));
 }
 
-function axis() {
-  const ticks = [0, 25, 50, 75, 100].map((tick) => element("span", "", `${tick}%`));
-  return element("div", "bar", element("span", ""), element("div", "axis", ticks));
-}
+function draw() {
+  const chosen = state();
+  const hrefOf = (item) => addressWith({ case: addressOf(item) });
+  const open = chosen.has("case") && report.cases.find((item) => addressOf(item) === chosen.get("case"));
+  [byId("overview").hidden, byId("goal").hidden] = [Boolean(open), !open];
+  byId("goal").replaceChildren(...(open ? sideBySide(open, hrefOf, addressWith({ case: "" })) : []));
+  for (const control of form.elements) control.value = chosen.get(control.name) ?? "";
 
-function side(title, item, which) {
-  const cited = new Set(item.failures.flatMap((failure) => failure[which]));
-  const steps = item[which].map((step, at) => element("li", cited.has(at + 1) ? "cited" : "", step));
-  const list = steps.length ? element("ol", "", steps) : element("p", "origin", "No steps");
-  return element("div", which, element("h4", "", title), list);
-}
-
-function failureLine(failure) {
-  const cites = ["reference", "candidate"]
-    .filter((which) => failure[which].length)
-    .map((which) => `${which} ${failure[which].join(", ")}`);
-  return element("p", "failure", failure.text + (cites.length ? ` (${cites.join("; ")})` : ""));
-}
-
-function card(item) {
-  const origin = [item.id, report.groups[item.group].name].filter(Boolean).join(" \u00b7 ");
-  return element(
-    "article",
-    "",
-    element("span", `verdict ${item.verdict}`, VERDICTS[item.verdict]),
-    element("h3", "", item.goal),
-    element("div", "origin", origin),
-    element("p", "", item.reasoning),
-    item.raw && element("pre", "", item.raw),
-    item.failures.map(failureLine),
-    element("div", "sides", side("Reference", item, "reference"), side("Candidate", item, "candidate")),
-  );
-}
-
-function searchText(item) {
-  const failures = item.failures.map((failure) => failure.text);
-  const parts = [item.id, item.goal, item.reasoning, item.reference, item.candidate, failures];
-  return (item.text ??= parts.flat().join("\n").toLowerCase());
-}
-
-function showMore() {
-  const shown = byId("cases").childElementCount;
-  byId("cases").append(...matches.slice(shown, shown + PAGE).map(card));
-  byId("more").hidden = shown + PAGE >= matches.length;
-}
-
-function filter() {
-  const words = byId("search").value.toLowerCase().split(/\s+/).filter(Boolean);
-  const [verdict, group] = [byId("verdict").value, byId("group").value];
-  matches = report.cases.filter(
-    (item) =>
-      (!verdict || item.verdict === verdict) &&
-      (!group || item.group === Number(group)) &&
-      words.every((word) => searchText(item).includes(word)),
-  );
+  const matches = matching(chosen);
+  const pages = Math.max(1, Math.ceil(matches.length / PAGE));
+  const page = Math.min(pages, Math.max(1, parseInt(chosen.get("page")) || 1));
+  const shown = open ? [] : matches.slice((page - 1) * PAGE, page * PAGE);
+  byId("cases").replaceChildren(...shown.map((item) => card(item, hrefOf(item))));
   const [found, all] = [matches, report.cases].map((list) => list.length.toLocaleString("en"));
   byId("count").textContent = `${found} of ${all}`;
-  byId("cases").replaceChildren();
-  showMore();
+  byId("page").textContent = `${page} / ${pages}`;
+  for (const [id, to] of Object.entries({ first: 1, previous: page - 1, next: page + 1, last: pages })) {
+    byId(id).disabled = to === page || to < 1 || to > pages;
+    byId(id).onclick = () => go({ page: to > 1 && to });
+  }
 }
 
-document.title = `${report.title}: StepEval report`;
-byId("headlines").append(...report.headlines.map(headline));
-byId("notes").append(...report.notes.map((note) => element("li", "", note)));
-byId("chart").append(element("div", "", report.groups.map(bar), axis()));
-report.groups.forEach((group, index) => byId("group").add(new Option(group.name, index)));
-byId("search").addEventListener("input", filter);
-for (const id of ["verdict", "group"]) byId(id).addEventListener("change", filter);
-byId("more").addEventListener("click", showMore);
-filter();
+// What is typed without a break is one step for Back.
+function go(changes, typed = false) {
+  history[typed && isTyping ? "replaceState" : "pushState"](null, "", addressWith(changes));
+  isTyping = typed;
+  draw();
+  if (byId("list").getBoundingClientRect().top < 0) byId("list").scrollIntoView();
+}
+
+function followLink(event) {
+  const target = event.target.closest("a");
+  if (!target || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  history.pushState(null, "", target.href);
+  isTyping = false;
+  draw();
+  byId(state().has("case") ? "goal" : "list").scrollIntoView();
+}
+
+document.title = `${report.runs.map((run) => run.name).join(", ")}: StepEval report`;
+byId("headlines").append(element("div", "", report.runs.map(headline)));
+byId("notes").append(...listItems(report.notes));
+if (report.wide) byId("wide").append(table(report.wide));
+byId("chart").append(chart(report.chart));
+
+addMenu("verdict", "All verdicts", Object.entries(VERDICTS), (item, value) => item.verdict === value);
+report.dimensions.forEach(({ name, values }, at) => {
+  const menu = name === "run" && !tests.has(name) ? name : `by.${name}`;
+  const choices = values.map((value) => [value, value]);
+  if (!tests.has(menu)) addMenu(menu, `Any ${name}`, choices, (item, value) => report.parts[item.part][at] === value);
+});
+if (report.labels) {
+  const notes = element("ul", "notes", listItems(report.labels.notes));
+  byId("labels").append(element("h2", "", "Against the labels"), notes, table(report.labels.confusion));
+  const choices = [["disagrees", "Disagrees with the label"], ["any", "Has a label"]];
+  addMenu("label", "With or without a label", choices, (item, value) => (value === "any" ? item.label : disagrees(item)));
+}
+
+form.addEventListener("submit", (event) => event.preventDefault());
+form.addEventListener("input", ({ target }) => go({ [target.name]: target.value, page: "" }, target.id === "search"));
+document.addEventListener("click", followLink);
+addEventListener("popstate", () => {
+  isTyping = false;
+  draw();
+});
+draw();
+if (location.hash && !state().has("case")) byId("list").scrollIntoView();

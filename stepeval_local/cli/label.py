@@ -1,0 +1,69 @@
+import re
+import sys
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import stepeval_local
+from stepeval_local._util.terminal import log
+from stepeval_local._util.units import counted
+
+if TYPE_CHECKING:
+    from stepeval_local.scoring.labels.labelling import Answer
+
+_KEYS: dict[str, "Answer"] = {
+    "y": "pass",
+    "p": "pass",
+    "n": "fail",
+    "f": "fail",
+    "s": "skip",
+    "b": "back",
+    "q": "quit",
+}
+
+
+@click.command()
+@click.argument("results", nargs=-1, required=True)
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    metavar="LABELS.csv",
+    help="Each label is saved here at once. The same command again resumes.",
+)
+@click.option(
+    "-n",
+    type=click.IntRange(1),
+    default=50,
+    show_default=True,
+    metavar="N",
+    help="Cases, from all runs together.",
+)
+@click.option("--seed", type=int, default=0, show_default=True, help="Picks the sample.")
+def label(results: tuple[str, ...], output: str, **options: Any) -> None:
+    """Label a random sample of cases, for `report --labels`.
+
+    The verdict and the generator are hidden. To use a spreadsheet instead, press q and fill in
+    the file's `label` column with pass or fail.
+    """
+    done = stepeval_local.label(*results, output=output, ask=partial(_ask, _keys()), **options)
+    log.info("\n%s has labels for %d of %s.", output, done.labelled, counted(done.cases, "case"))
+
+
+def _ask(keys: Iterator[str], case: "stepeval_local.Case", number: int, cases: int) -> "Answer":
+    from stepeval_local.cli.display import case_in_full
+
+    click.clear()
+    print(f"Case {number} of {cases}\n\n{case_in_full(case)}\n")
+    print("Would the candidate reach the goal, with no critical failure?")
+    print("[y] yes   [n] no   [s] skip   [b] back   [q] quit", flush=True)
+    return next((_KEYS[key] for key in map(str.lower, keys) if key in _KEYS), "quit")
+
+
+def _keys() -> Iterator[str]:
+    while sys.stdin.isatty():
+        yield click.getchar()
+    for line in sys.stdin:
+        yield from (word[0] for word in re.findall(r"(?i)yes|no|pass|fail|skip|back|quit|\S", line))

@@ -1,0 +1,42 @@
+"""From a file's name to its rows."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from stepeval_local._util.errors import InputError
+from stepeval_local._util.files import Source
+from stepeval_local.datasets.fields import Fields
+from stepeval_local.datasets.formats import read_rows
+from stepeval_local.datasets.rows import Row, Unreadable
+
+
+def read_bytes(path: Source) -> bytes:
+    try:
+        return standard_input().read() if path == "-" else Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def standard_input() -> BinaryIO:
+    # Not sys.stdin, whose lock a waiting thread would still hold when the interpreter exits.
+    return open(sys.stdin.fileno(), "rb", closefd=False)
+
+
+@contextmanager
+def reading(name: object) -> Iterator[None]:
+    try:
+        yield
+    except Unreadable as error:
+        raise InputError(f"Cannot read {name}: {error}.") from error
+
+
+def rows_of(content: bytes, chosen: Fields) -> list[Row]:
+    rows = read_rows(content, chosen.likeness)
+    if not rows:
+        raise Unreadable("it has no rows")
+    if all(row.problem for row in rows):
+        raise Unreadable(f"no row is readable. At {rows[0].place}: {rows[0].problem}".rstrip("."))
+    return rows

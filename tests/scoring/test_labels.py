@@ -1,0 +1,161 @@
+import csv
+import os
+from collections import Counter
+from pathlib import Path
+
+import openpyxl
+import pytest
+from support import (
+    json_of,
+    kill,
+    made_up,
+    run,
+    start,
+    unix_only,
+    wait_until,
+    write_jsonl,
+    write_results,
+    write_run,
+)
+
+from stepeval_local import InputError, label, report
+
+SHEET = Path("labels.csv")
+
+
+def sheet():
+    with SHEET.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def labels():
+    return [row["label"] for row in sheet()]
+
+
+def generators():
+    return [
+        write_run(f"{n}.jsonl", ["pass", "fail"] * 20, f"secret{n}", candidate=[f"Do {'AB'[n]}."])
+        for n in (0, 1)
+    ]
+
+
+def test_cases_are_shown_blind_saved_at_once_and_resumed():
+    command = ["label", *generators(), "-n", 6, "-o", SHEET]
+    with start(*command) as process:
+        process.stdin.write(b"y\nn\n")
+        process.stdin.flush()
+        wait_until(lambda: SHEET.exists() and labels()[1])
+        kill(process)
+    drawn = [(row["run"], row["row"]) for row in sheet()]
+    shown = run(*command, input="skip yes back no\n").stdout
+    assert labels() == ["pass", "fail", "", "fail", "", ""]
+    assert "Case 3 of 6" in shown
+    assert "Case 2 of 6" not in shown
+    assert not any(word in shown for word in ("secret", "Because", "It fails", "_failure"))
+    label(*generators(), output=SHEET, n=10)
+    assert [(row["run"], row["row"]) for row in sheet()][:6] == drawn
+    assert Counter(row["run"] for row in sheet()) == {"secret0": 5, "secret1": 5}
+
+
+def test_every_judged_case_is_as_likely_to_be_drawn():
+    results, drawn = (
+        [made_up("error" if n == 1 else "pass", f"g{n}", n, 11) for n in range(1, 12)],
+        Counter(),
+    )
+    for seed in range(200):
+        label(results, output=SHEET, n=5, seed=seed)
+        drawn.update(row["row"] for row in sheet())
+        SHEET.unlink()
+    assert len(drawn) == 10
+    assert all(75 < count < 125 for count in drawn.values())
+
+
+def test_labels_give_agreement_disagreements_and_a_corrected_rate():
+    results = write_run("a.jsonl", ["pass"] * 80 + ["fail"] * 20)
+    label(results, output=SHEET, n=20, ask=lambda *_: "fail")
+    passed = sum(int(row["row"]) <= 80 for row in sheet())
+    found = json_of("report", results, "--labels", SHEET)["labels"]
+    assert found["corrected_vpr"] == pytest.approx(max(0, 0.8 - passed / 20))
+    assert found["agreement_ci95"][0] < found["agreement"] == pytest.approx(1 - passed / 20)
+    assert len(found["disagreements"]) == passed
+    assert "only for labels on a random sample" in run("report", results, "--labels", SHEET).stdout
+
+
+def test_a_sheet_survives_a_spreadsheet_and_keeps_its_notes():
+    results = [made_up("pass", "=1+1 caf\u00e9", n, 3, "-a", id=f"00{n}") for n in (1, 2, 3)]
+    label(results, output=SHEET)
+    rows = [row | {"id": row["id"].lstrip("0"), "notes": "Mine; all"} for row in sheet()]
+    assert rows[0]["goal"] == "'=1+1 caf\u00e9"
+    rows[0]["label"] = "Fail "
+    with SHEET.open("w", encoding="utf-8", newline="") as file:
+        table = csv.DictWriter(file, rows[0], delimiter=";")
+        table.writeheader()
+        table.writerows(rows[::-1])
+    label(results, output=SHEET, ask=lambda *_: "pass")
+    assert {(row["goal"], row["notes"]) for row in sheet()} == {(rows[0]["goal"], "Mine; all")}
+    assert report(results, labels=SHEET).labels["-a"].corrected_vpr == pytest.approx(2 / 3)
+
+
+def test_any_table_with_a_label_and_a_row_or_id_will_do():
+    results = write_run("a.jsonl", ["pass", "fail", "error"])
+    book = openpyxl.Workbook()
+    for row in (["My labels"], ["ID", "Label"], [1, "pass"], [2, "pass"], [3, "fail"]):
+        book.active.append(row)
+    book.save("labels.xlsx")
+    by_row = write_jsonl(
+        "l.jsonl", [{"row": 1.0, "label": 1}, {"row": 2, "label": 1}, {"row": 3, "label": None}]
+    )
+    for options in ({"labels": "labels.xlsx"}, {"labels": by_row, "label": "label=1"}):
+        assert report(results, **options).all_labels.agreement.agreement == 0.5
+
+
+def test_a_moved_case_keeps_its_label_and_a_changed_one_is_refused():
+    def results(*goals):
+        return [made_up("pass", goal, n, 2, candidate=["x"]) for n, goal in enumerate(goals, 1)]
+
+    label(
+        results("a", "b"), output=SHEET, ask=lambda case, *_: "pass" if case.goal == "a" else "fail"
+    )
+    [wrong] = report(results("b", "a"), labels=SHEET).all_labels.disagreements
+    assert (wrong["goal"], wrong["row"]) == ("b", 1)
+    for call in (lambda r: report(r, labels=SHEET), lambda r: label(r, output=SHEET)):
+        with pytest.raises(InputError, match="its case has changed"):
+            call(results("a", "c"))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("row,label\n1,pass", "needs a column `run`"),
+        ("run,verdict\nsecret0,pass", "need the columns label and row or id"),
+        ("run,row,label\nsecret0,99,pass", "line 2 of labels.csv: no record of secret0 has row 99"),
+        ("run,row,id,label\nsecret0,1,2,pass", "has row 1 and id 2"),
+        (
+            "run,row,label\nsecret0,1,pass\nsecret0,1,fail",
+            "line 2 and line 3 give one case opposite",
+        ),
+        ("run,row,label\nsecret0,1,1", "Cannot tell whether the label 1"),
+        ("run,row,label\nother,1,pass", "They are for other"),
+        ("run,row,label\nsecret0,1,", "no label yet"),
+    ],
+)
+def test_doubtful_labels_are_refused(text, cause):
+    SHEET.write_text(text)
+    with pytest.raises(InputError, match=cause):
+        report(*generators(), labels=SHEET)
+
+
+def test_another_file_is_never_overwritten():
+    SHEET.write_text("goal,reference,candidate\na,b,c\n")
+    run("label", *generators(), "-o", SHEET, status=2)
+    assert SHEET.read_text() == "goal,reference,candidate\na,b,c\n"
+
+
+@unix_only
+def test_a_key_needs_no_enter_and_the_sheet_is_as_private_as_the_results():
+    results = write_results("a.jsonl", [made_up("pass", row=1, rows=1)])
+    results.chmod(0o600)
+    ours, theirs = os.openpty()
+    with start("label", results, "-o", SHEET, stdin=theirs) as process:
+        wait_until(lambda: os.write(ours, b"n") and process.poll() is not None)
+    assert (labels(), SHEET.stat().st_mode & 0o777) == (["fail"], 0o600)
