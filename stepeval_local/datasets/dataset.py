@@ -18,6 +18,8 @@ from stepeval_local.datasets.sources import read_bytes, reading, rows_of
 from stepeval_local.datasets.steps.values import FILE_ENDING
 from stepeval_local.protocol.case import AnyCase, Case, goal_key
 
+_CUT_OFF = ("length", "max_output_tokens")
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -51,6 +53,8 @@ class Dataset:
             ]
         if self.absent_rows:
             notes.append(f"Their run has {self.absent_rows:,} more, which will count as missing.")
+        if cut := sum(case.metadata.get("finish_reason") in _CUT_OFF for case in self.cases):
+            notes.append(f"In {counted(cut, 'row')}, the generator ran out of tokens.")
         if trimmed := sum(bool(entry.case.left_out) for entry in self.entries):
             notes.append(
                 f"In {counted(trimmed, 'row')}, a reasoning trace, a title or a courtesy came off."
@@ -98,7 +102,7 @@ def entries_of(rows: list[Row], chosen: Fields) -> tuple[list[Entry], Fields]:
         return [*map(record_entry, rows)], Fields(
             "goal", "reference_steps", "candidate_steps", "id"
         )
-    rows = rows if chosen.candidate else [*map(unpacked, rows)]
+    rows = rows if chosen.candidate else unpacked(rows)
     fields = FieldFinder(rows, chosen).for_cases()
     return [RowReader(row, fields).entry() for row in rows], fields
 

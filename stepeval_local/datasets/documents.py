@@ -16,11 +16,30 @@ from stepeval_local.datasets.formats import decode
 from stepeval_local.datasets.single import FIELDS, case_from_values
 from stepeval_local.datasets.sources import read_bytes, reading
 from stepeval_local.datasets.steps.framing import title_of
-from stepeval_local.protocol.case import BadCase, Case
+from stepeval_local.protocol.case import BadCase
 
-_READABLE = (".md", ".markdown", ".txt", ".docx")
+_READABLE = (".md", ".markdown", ".mdown", ".txt", ".text", ".docx")
 # If one of these has changed, a gate must not pass over it.
-_UNREADABLE = (".adoc", ".doc", ".htm", ".html", ".mdx", ".odt", ".pdf", ".rst", ".rtf")
+_UNREADABLE = tuple(
+    f".{ending}"
+    for ending in [
+        "adoc",
+        "asciidoc",
+        "doc",
+        "docm",
+        "htm",
+        "html",
+        "ipynb",
+        "mdx",
+        "odt",
+        "org",
+        "pages",
+        "pdf",
+        "rst",
+        "rtf",
+        "tex",
+    ]
+)
 
 
 def load_documents(goal: str | None, reference: Source, candidate: Source) -> Dataset:
@@ -74,7 +93,7 @@ def _listed(folder: Path) -> tuple[dict[str, Path], list[str]]:
         for path in (Path(parent, name) for name in files if not name.startswith((".", "~$"))):
             # macOS may store an accent apart from its letter.
             name = unicodedata.normalize("NFC", path.relative_to(folder).as_posix())
-            if path.suffix.lower() in _READABLE + _UNREADABLE:
+            if path.suffix.lower() in ("", *_READABLE, *_UNREADABLE):
                 documents[name] = path
             else:
                 others.append(name)
@@ -94,18 +113,20 @@ def _folder_entry(
 
 
 def _entry(goal: str | None, name: str, reference: bytes, candidate: bytes) -> Entry | None:
-    """None if the judge would read the same steps on both sides."""
+    """None if both sides have the same text, however it was saved."""
     if reference == candidate:
         return None
     if name.lower().endswith(_UNREADABLE):
-        raise InputError(f"{name} has changed, and only {', '.join(_READABLE)} files can be read.")
-    texts = _text(f"the reference {name}", reference), _text(name, candidate)
-    title = title_of(texts[0])
-    case = case_from_values(goal or title or "untitled", *texts).case
-    if isinstance(case, Case) and case.reference_steps == case.candidate_steps:
+        raise InputError(f"{name} has changed, and only Markdown, text and .docx can be read.")
+    old, new = _text(f"the reference for {name}", reference), _text(name, candidate)
+    if old.rstrip().splitlines() == new.rstrip().splitlines():
         return None
-    if not (goal or title):
-        raise InputError(f"The reference for {name} has no title. Give it one, or pass --goal.")
+    if not (goal := goal or title_of(old)):
+        raise InputError(
+            f"The reference for {name} has no title: a heading, or a short line apart, at its "
+            "start. Give it one, or pass --goal."
+        )
+    case = case_from_values(goal, old, new).case
     return Entry(replace(case, id=name), name)
 
 

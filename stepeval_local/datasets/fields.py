@@ -19,8 +19,8 @@ _NAMES = {
         "L1 L1_steps",
     ],
     "candidate": [
-        "candidate_steps",
         "filtered_resps response.body",  # layouts.py makes these names, and those of messages.
+        "candidate_steps",
         "predicted_steps",
         "candidate candidate_plan candidate_procedure prediction predicted predicted_plan "
         "generation generated generated_steps generated_plan completion model_completion "
@@ -76,7 +76,7 @@ class FieldFinder:
     def __init__(self, rows: Sequence[Row], chosen: Fields) -> None:
         self._names = dict.fromkeys(name for row in rows for name in row.fields)
         self._example = next((row.fields for row in rows if row.fields), {})
-        self._chosen = chosen
+        self._rows, self._chosen = rows, chosen
 
     def for_cases(self) -> Fields:
         reference, candidate, steps = map(self.find, ("reference", "candidate", "steps"))
@@ -108,6 +108,10 @@ class FieldFinder:
         for rank in _RANKS[role]:
             wanted = rank if role == "next_step" else rank - taken
             found = [name for name in self._names if _plain(name) in wanted]
+            if found[1:]:  # One that is blank throughout is no rival.
+                found = [
+                    n for n in found if any(r.fields.get(n) not in (None, "") for r in self._rows)
+                ] or found
             if len(found) == 1:
                 return found[0]
             if found and role != "id":  # An id is optional, and both stay in the metadata.

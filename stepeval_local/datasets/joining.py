@@ -13,7 +13,7 @@ from stepeval_local.datasets.sources import read_bytes, reading, rows_of
 
 
 def joined_entries(rows: list[Row], chosen: Fields, path: str) -> tuple[list[Entry], Fields]:
-    rows = rows if chosen.candidate else [*map(unpacked, rows)]
+    rows = rows if chosen.candidate else unpacked(rows)
     finder = FieldFinder(rows, Fields(candidate=chosen.candidate, id=chosen.id))
     fields = finder.for_generations()
     references, reference_fields = _references_by_id(path, chosen)

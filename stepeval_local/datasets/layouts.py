@@ -11,7 +11,23 @@ from stepeval_local.datasets.rows import Row
 _SPEAKERS = {"human": "user", "gpt": "assistant", "model": "assistant"}
 
 
-def unpacked(row: Row) -> Row:
+def unpacked(rows: list[Row]) -> list[Row]:
+    return [*map(_unpacked, _once_each(rows))]
+
+
+def _once_each(rows: list[Row]) -> list[Row]:
+    """lm-eval writes a sample once for each of several filters. The plan is the raw reply."""
+    filters = [str(row.fields.get("filter")) for row in rows if "filtered_resps" in row.fields]
+    if len(set(filters)) < 2:
+        return rows
+    return [
+        replace(row, fields={**row.fields, "filtered_resps": dotted.pick(row.fields, "resps[0]")})
+        for row in rows
+        if row.problem or str(row.fields.get("filter")) == filters[0]
+    ]
+
+
+def _unpacked(row: Row) -> Row:
     fields = row.fields
     if "custom_id" in fields and "response" in fields and not isinstance(fields["response"], str):
         return _openai_batch(row)
@@ -26,7 +42,10 @@ def _openai_batch(row: Row) -> Row:
     """The row's own `id` is the request's, and joins nothing."""
     body = dotted.pick(row.fields, "response.body") or {}
     fields = {name: value for name, value in row.fields.items() if name not in ("id", "response")}
-    fields["model"] = dotted.pick(body, "model")
+    ending = dotted.pick(body, "choices[0].finish_reason") or dotted.pick(
+        body, "incomplete_details.reason"
+    )
+    fields |= {"model": dotted.pick(body, "model"), "finish_reason": ending, "response.body": None}
     if failure := row.fields.get("error") or dotted.pick(body, "error"):
         said = dotted.pick(failure, "message") if isinstance(failure, dict) else failure
         return replace(row, fields=fields, problem=f"The request failed: {one_line(said, 200)}")
@@ -40,7 +59,10 @@ def _openai_batch(row: Row) -> Row:
     ]
     replies = texts or dotted.pick(body, "choices[].text") or [None]
     if replies[1:]:
-        problem = f"The response has {len(replies)} choices. Name one with --candidate-field."
+        problem = (
+            f"The response has {len(replies)} choices. Name one, as in --id-field custom_id "
+            "--candidate-field response.body.choices[0].message.content."
+        )
         return replace(row, fields=fields, problem=problem)
     return replace(row, fields=fields | {"response.body": replies[0]})
 

@@ -17,6 +17,19 @@ from stepeval_local.datasets.rows import Unreadable
 
 MAX_XML_BYTES = 64 * MIB
 _CHARACTERS = {qn("w:tab"): " ", qn("w:br"): "\n", qn("w:cr"): "\n", qn("w:noBreakHyphen"): "-"}
+_ON = "[not(@w:val='0' or @w:val='false')]"
+# Formatting without which the words would say something else.
+_MEANINGFUL = {
+    f"w:rPr/w:strike{_ON} | w:rPr/w:dstrike{_ON}": "~~{}~~",
+    f"w:rPr/w:vanish{_ON}": "[hidden: {}]",
+    "w:rPr/w:vertAlign[@w:val='superscript']": "^{}",
+}
+# The commonest in Word's Symbol font, by their codes there.
+_SYMBOLS = dict(
+    zip(
+        "mDW\xb0\xb1\xb4\xa3\xb3\xae", "\xb5\u0394\u03a9\xb0\xb1\xd7\u2264\u2265\u2192", strict=True
+    )
+)
 # Text that was deleted or moved away, a paragraph's settings, and a second copy for old programs.
 _NOT_SHOWN = ("}del", "}moveFrom", "}pPr", "}Fallback")
 
@@ -32,9 +45,12 @@ def word_as_markdown(content: bytes) -> str:
             parse_xml(related[name].target_part.blob) if name in related else None
             for name in ("numbering", "footnotes", "endnotes")
         )
+        _write_out_links(document)
         writer = _Writer(document.styles.element, numbering)
         blocks = [*writer.blocks(document.element.body)]
-        footnotes = [_text(p) for part in notes if part is not None for p in part.iter(qn("w:p"))]
+        footnotes = [
+            _text(p).strip() for part in notes if part is not None for p in part.iter(qn("w:p"))
+        ]
     except (zipfile.BadZipFile, LookupError, ValueError, SyntaxError) as error:
         raise Unreadable(f"it is not a readable Word document ({error})") from error
     if any(footnotes):
@@ -90,7 +106,7 @@ class _Writer:
         rank = 1 if inherited("w:name/@w:val") == "Title" else int(outline or 9) + 2
         if rank <= 10:
             return f"{'#' * min(rank, 6)} {marker}{' '.join(text.split())}"
-        indent = "    " * level if marker else ""
+        indent, text = ("    " * level, text.lstrip()) if marker else ("", text)
         return indent + marker + text.replace("\n", f"\n{indent}{' ' * len(marker)}")
 
     def _marker(self, list_id: str, level: int) -> str:
@@ -117,18 +133,38 @@ class _Writer:
         return f"{counts[level]}. "
 
 
+def _write_out_links(document: Any) -> None:
+    """A link's address is not in the text, but in a table of relations."""
+    for link in _find(document.element, "//w:hyperlink[@r:id]"):
+        address = document.part.rels[link.get(qn("r:id"))].target_ref
+        if address != _text(link):
+            etree.SubElement(link, qn("w:t")).text = f" ({address})"
+
+
 def _text(element: Any) -> str:
     def parts(parent: Any) -> Iterator[str]:
         for child in parent:
             if child.tag.endswith("}t"):
                 yield child.text or ""
+            elif child.tag == qn("w:sym"):
+                yield _symbol(child)
             elif child.tag in _CHARACTERS:
                 yield _CHARACTERS[child.tag]
+            elif child.tag == qn("w:r"):
+                form = next(
+                    (form for path, form in _MEANINGFUL.items() if _find(child, path)), "{}"
+                )
+                yield form.format(text) if (text := "".join(parts(child))).strip() else text
             elif not child.tag.endswith(_NOT_SHOWN):
                 yield from ["\n"] * (child.tag == qn("w:p"))  # In a text box.
                 yield from parts(child)
 
-    return "".join(parts(element)).strip()
+    return "".join(parts(element)).rstrip().lstrip("\n")
+
+
+def _symbol(element: Any) -> str:
+    font, code = element.get(qn("w:font")), int(element.get(qn("w:char"), "0"), 16) & 0xFF
+    return (font == "Symbol" and _SYMBOLS.get(chr(code))) or f"[{font} symbol {code}]"
 
 
 def _find(element: Any, path: str) -> list[Any]:

@@ -78,7 +78,7 @@ class Summary:
             lines.append("SIZE UNKNOWN: these records may be only the start of their run.")
         elif lines:
             lines.append(f"Over all {self.cases:,} rows, the VPR lies in {span(self.vpr_bounds)}.")
-        if self.estimated_from:
+        if self.estimated_from is not None:
             lines.append(
                 f"The VPR is from the {self.estimated_from:,} verdicts of {self.judged:,} that "
                 "come before the first gap in the seeded order."

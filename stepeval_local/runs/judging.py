@@ -113,6 +113,9 @@ def judge_dataset(
             "%s%s", f"{each.dataset.name}: " if chosen[1:] else "", "\n".join(each.dataset.notes())
         )
     if not any(each.entries for each in datasets):
+        for path in filter(Path.exists, paths):  # Its failures are of files that are now restored.
+            with open_results(path, [], []) as file:
+                file.begin([], [])
         return Study([_nothing_changed(names[0], datasets[0].unchanged or 0)])
     made_from = [file for each in inputs for file in documents_in(each)]
     return _judge(

@@ -88,7 +88,7 @@ def _is_same_run(record: Result, cases: Sequence[AnyCase]) -> bool:
     """It is of the same folders, or of this very input as another version read it."""
     now, then = cases[0].run if cases else None, record.run
     if not now or not then:
-        return False
+        return bool(not cases and then and then.unchanged is not None)
     if now.unchanged is not None and then.unchanged is not None:
         return now.name == then.name
     return now.input_sha256 == then.input_sha256 and record.judge.version != __version__

@@ -81,7 +81,11 @@ def compare_two(a: Side, b: Side) -> Comparison:
     by_judge = a.judge != b.judge or a.cases == b.cases
     paired_a, paired_b = a.partners_of(b, by_judge), b.partners_of(a, by_judge)
     if not paired_a:
-        raise InputError(f"No goal and reference has a verdict in both {both}, so nothing pairs.")
+        is_early = a.run.summary.missing or b.run.summary.missing
+        why = (
+            " Of an unfinished run, only the start of the seeded order counts." if is_early else ""
+        )
+        raise InputError(f"No goal and reference has a verdict in both {both}.{why}")
     pairs = _case_pairs(paired_a, paired_b) if by_judge else []
     verdicts = [(str(one.verdict), str(other.verdict)) for one, other in pairs]
     flipped = [

@@ -57,9 +57,7 @@ class Report:
         if self.labels and self.runs[1:]:
             notes.append(f"All runs together: {self.all_labels}")
         if any(check.corrected_ci95 for check in self.labels.values()):
-            notes.append(
-                "A corrected VPR holds only for labels on a random sample, such as the label command draws."
-            )
+            notes.append("A corrected VPR holds only for labels on a random sample.")
         return notes
 
     def notes(self) -> list[str]:

@@ -51,6 +51,9 @@ def test_two_folders_are_a_gate(tiny):
         row["candidate_steps"][n - 1] for n in failure["L2_steps"]
     ]
     assert all(text in shown for text in ("a/tea.docx", "1 unchanged file", *cited))
+    write("new/a/tea.docx", row["goal"], row["reference_steps"])
+    run(*command, "-o", "out.jsonl")
+    assert (read_jsonl("out.jsonl"), read_jsonl("out.unmatched.jsonl")) == ([], [record])
     Path("new/a/tea.docx").unlink()
     assert "The candidate folder has no such file" in run(*command, status=4).stdout
 
@@ -89,3 +92,43 @@ def test_a_change_that_cannot_be_read_never_passes():
         assert cause in problem
     with pytest.raises(InputError, match="two files or two folders"):
         load_documents(None, "old", "new/a.md")
+
+
+@pytest.mark.parametrize(
+    ("xml", "read"),
+    [
+        ("<w:r><w:rPr><w:strike/></w:rPr><w:t>back up</w:t></w:r>", "~~back up~~"),
+        ('<w:r><w:rPr><w:strike w:val="0"/></w:rPr><w:t>back up</w:t></w:r>', "back up"),
+        ("<w:r><w:rPr><w:vanish/></w:rPr><w:t>back up</w:t></w:r>", "[hidden: back up]"),
+        ('<w:r><w:rPr><w:vertAlign w:val="superscript"/></w:rPr><w:t>3</w:t></w:r>', "^3"),
+        ('<w:r><w:sym w:font="Symbol" w:char="F06D"/><w:t>L</w:t></w:r>', "\u00b5L"),
+        (
+            '<w:hyperlink r:id="LINK"><w:r><w:t>this</w:t></w:r></w:hyperlink>',
+            "this (file:///wipe)",
+        ),
+    ],
+)
+def test_formatting_that_changes_the_meaning_is_read(xml, read):
+    document = docx.Document(write("old.docx", "Title", ["Stop.", "Go."]))
+    link = document.part.relate_to("file:///wipe", "hyperlink", is_external=True)
+    [part] = parse_xml(f"<w:p {nsdecls('w', 'r')}>{xml.replace('LINK', link)}</w:p>")
+    document.add_paragraph("Do ", "List Number")._p.append(part)
+    document.save("new.docx")
+    [case] = load_documents(None, "old.docx", "new.docx").cases
+    assert case.candidate_steps[-1] == f"Do {read}"
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "Wipe it\n\n",
+        "<!-- lint -->\n# Wipe it\n",
+        "[[_TOC_]]\n\n# Wipe it\r",
+        "#\u00a0Wipe it\n",
+        "---\ntitle: Wipe it\n---\n",
+    ],
+)
+def test_a_title_as_people_write_it_and_a_change_to_it_alone_is_a_change(start):
+    Path("old").write_bytes(f"{start}1. Stop.\n2. Go.".encode())
+    Path("new").write_bytes(Path("old").read_bytes().replace(b"Wipe", b"Keep"))
+    assert [case.goal for case in load_documents(None, "old", "new").cases] == ["Wipe it"]

@@ -4,7 +4,7 @@ import gzip
 from pathlib import Path
 
 import pytest
-from support import write_jsonl
+from support import run, write_jsonl
 
 from stepeval_local import Case, InputError, read_cases
 
@@ -101,3 +101,23 @@ def test_a_cut_off_gzip_file_is_refused():
     Path("a.gz").write_bytes(gzip.compress(b"{}" * 100)[:-9])
     with pytest.raises(InputError, match="unfinished gzip"):
         read_cases("a.gz")
+
+
+def test_an_lm_eval_sample_counts_once_and_its_reply_is_the_candidate():
+    doc = {"instruction": "Brew tea", "input": "", "candidate_steps": ["Old."]}
+    sample = LAYOUTS["lm-eval"] | {"doc": doc, "target": "Steep.", "filtered_resps": ["[invalid]"]}
+    [case] = read_cases(write_jsonl("out.jsonl", [sample | {"filter": name} for name in "ab"]))
+    assert (case.goal, case.candidate_steps) == ("Brew tea", STEPS)
+
+
+def test_a_cut_off_reply_says_so_and_several_choices_need_naming(references):
+    choice = {"message": {"content": "1. Boil.\n2. Po"}, "finish_reason": "length"}
+    for choices, said, status in (
+        ([choice], "ran out of tokens", 0),
+        ([choice] * 2, "2 choices", 3),
+    ):
+        file = write_jsonl("out.jsonl", [batch({"choices": choices})])
+        assert (
+            said
+            in run("judge", file, "--references", references, "--dry-run", status=status).stdout
+        )

@@ -84,7 +84,8 @@ def test_a_card_takes_the_layers_that_fit(free, layers):
 
 def test_an_integrated_gpus_memory_counts_against_the_budget():
     shared, own = (planned(7, "vulkan", [40 * GIB], shares) for shares in (True, False))
-    assert shared.max_cells * CELL + SHAPE.weight_bytes < 7 * GIB < own.max_cells * CELL
+    assert shared.max_cells * CELL + SHAPE.weight_bytes < 7 * GIB
+    assert own.max_cells * CELL + SHAPE.weight_bytes > 9 * GIB
 
 
 def test_a_full_gpu_is_an_error_if_asked_for_and_passed_over_if_not(laptop):

@@ -36,4 +36,5 @@ def test_a_run_of_format_1_resumes_and_rows_that_now_read_differently_are_judged
     same, longer = read_results("out.jsonl")
     assert (same.judge.version == "0.1.1") == (len(old) == 2)
     assert longer.candidate_steps == [*old[-1]["candidate_steps"], "Tidy up."]
-    assert read_jsonl("out.unmatched.jsonl") == [old[-1] | {"left_out": []}]
+    newer = {"left_out": [], "run": old[-1]["run"] | {"order": None, "unchanged": None}}
+    assert read_jsonl("out.unmatched.jsonl") == [old[-1] | newer]

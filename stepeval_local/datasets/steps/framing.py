@@ -15,7 +15,8 @@ _WRAPPERS = (("<answer>", "</answer>"), ("[PLAN]", "[PLAN END]"))
 
 _FRONT_MATTER = re.compile(r"---\n(?=[a-z_])((?:(?:[\w-]++:|[ \t#]|- ).*+\n|\n)++)---(?:\n|$)")
 _TITLE = re.compile(r"# ++(.++)|(.++)\n={3,}+(?=\n|$)")
-_OPENING_HEADING = re.compile(r"(#{1,2}) ++(.++)|(.++)\n={3,}+")
+_OPENING_HEADING = re.compile(r"(#{1,2}) ++(.++)|(.++)\n[=-]{3,}+|(\w.{0,120}[^.:,;\s]) *\n *\n")
+_BEFORE_A_TITLE = re.compile(r"(?s)(?:\s|<!--.*?-->|\[\[?_?TOC_?\]\]?)*+")
 _ANOTHER_TITLE = re.compile(r"(?m)^(?:# |={3,}$)")
 
 # No pattern has room for an instruction: "Let me know if…" goes on in listed words only.
@@ -59,13 +60,15 @@ def unframed(text: str) -> tuple[str, list[LeftOut]]:
 
 
 def title_of(document: str) -> str | None:
-    """The heading that it opens with, or else the title in its front matter."""
-    front_matter, rest = _front_matter(_trimmed(document.replace("\r\n", "\n")))
-    heading = _OPENING_HEADING.match(rest.lstrip())
+    """The heading or the short line apart that it opens with, or its front matter's title."""
+    front_matter, rest = _front_matter(
+        _trimmed("\n".join(document.replace("\xa0", " ").splitlines()))
+    )
+    heading = _OPENING_HEADING.match(_BEFORE_A_TITLE.sub("", rest, count=1))
     stated = re.search(r"(?m)^title:(.+)", front_matter)
     if heading and (heading[1] != "#" and stated):
         heading = None
-    title = (heading[2] or heading[3]) if heading else stated and stated[1]
+    title = (heading[2] or heading[3] or heading[4]) if heading else stated and stated[1]
     return title.strip("\"'* #") if title and not marker_of(title) else None
 
 

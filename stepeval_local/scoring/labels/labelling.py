@@ -47,7 +47,7 @@ def label(
                 lines.append(_line(run, row, column))
                 cases.append((lines[-1], run.by_row[row]))
         if not cases:
-            raise InputError("No case has a verdict yet, so there is nothing to label.")
+            raise InputError("No verdict is part of a random sample yet. Judge more first.")
         if len(cases) > len(taken):
             _save(path, lines, results)
         for line, answer in _answers(cases, column, ask):

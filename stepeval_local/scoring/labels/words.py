@@ -36,7 +36,7 @@ def _means_pass(label: str, field: str) -> bool:
     if passes is None:
         raise InputError(
             f"Cannot tell whether the label {one_line(label)} in {field} is a pass or a failure. "
-            f"Name the value that means no failure: --label {field}=VALUE."
+            f"Correct it, or name the only value that means no failure: --label {field}=VALUE."
         )
     return passes
 
