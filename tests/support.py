@@ -112,7 +112,10 @@ def kill(process):
 
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
-    while not condition():
+    while True:
+        with suppress(OSError):  # On Windows, a file cannot be read while it is being replaced.
+            if condition():
+                return
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.002)
 
