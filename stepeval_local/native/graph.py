@@ -67,7 +67,7 @@ class Program:
         """`regions` has the address of each block of memory in which the graph's arrays lie."""
         self._cpu, self._tensors = cpu, graph.tensors(len(copies))
         self._data = self._tensors["data"][0].astype(np.int64)
-        order = np.argsort(regions)
+        order = np.argsort(regions, kind="stable")  # qemu 7.2 gets the AVX2 sort wrong.
         self._regions = order[np.searchsorted(np.array(regions)[order], self._data, "right") - 1]
         outputs = _addresses(self._tensors)[..., 0]
         by_thread: dict[int, list[NDArray[np.int64]]] = {}
