@@ -21,6 +21,7 @@ class Report:
     dimensions: list[str]  # What the runs were split by: "run" if there are several, then fields.
     parts: dict[Key, Run]  # Split by all of them.
     labels: dict[str, LabelCheck]  # By run.
+    group_labels: dict[str, LabelCheck]
     failures: Failures | None
 
     @cached_property
@@ -35,6 +36,8 @@ class Report:
         several = len(self.runs) > 1
         if groups := self.groups or (self.runs if several else []):
             report["groups"] = {group.name: group.summary.to_dict() for group in groups}
+        for name, check in self.group_labels.items():
+            report["groups"][name]["labels"] = check.to_dict()
         if several:
             report["runs"] = {run.name: run.summary.to_dict() for run in self.runs}
             for name, check in self.labels.items():
@@ -53,7 +56,8 @@ class Report:
         return report | (self.failures.to_dict() if self.failures else {})
 
     def label_notes(self) -> list[str]:
-        notes = [f"{name} against its labels: {check}" for name, check in self.labels.items()]
+        checks = [*self.group_labels.items(), *self.labels.items()]
+        notes = [f"{name} against its labels: {check}" for name, check in checks]
         if self.labels and self.runs[1:]:
             notes.append(f"All runs together: {self.all_labels}")
         if any(check.corrected_ci95 for check in self.labels.values()):

@@ -8,7 +8,7 @@ from stepeval_local._util.files import Source
 from stepeval_local.records.runs import Records, Run, Study, files_among, read_runs
 from stepeval_local.scoring.failures import Failures
 from stepeval_local.scoring.groups import Key, naturally, split
-from stepeval_local.scoring.labels.check import LabelCheck, check_field, check_file
+from stepeval_local.scoring.labels.check import LabelCheck, check_field, check_sample, read_labels
 from stepeval_local.scoring.page import write_page
 from stepeval_local.scoring.report import Report
 
@@ -39,6 +39,8 @@ def report(
     def rows(whole: dict[Key, Run], cells: dict[Key, Run]) -> list[tuple[Run, list[Run | None]]]:
         return [(row, [cells.get((*key, name)) for name in names]) for key, row in whole.items()]
 
+    checks = _label_checks(study.runs, label, labels)
+    labelled = [each for check in checks.values() for each in check.labelled] if labels else []
     built = Report(
         overall=study.summary,
         runs=study.runs,
@@ -48,7 +50,8 @@ def report(
         + rows(split(study, []), split(study, [columns]) if columns and fields else parts),
         dimensions=["run", *dimensions] if study.runs[1:] else dimensions,
         parts=parts,
-        labels=_label_checks(study.runs, label, labels),
+        labels=checks,
+        group_labels=check_sample(groups.values(), labelled),
         failures=Failures.of(list(groups.values()) or study.runs) if failures else None,
     )
     if html:
@@ -60,5 +63,5 @@ def _label_checks(
     runs: list[Run], choice: str | None, file: Source | None
 ) -> dict[str, LabelCheck]:
     if file is not None:
-        return check_file(runs, file, choice or "label")
+        return check_sample(runs, read_labels(runs, file, choice or "label"))
     return {run.name: check_field(run, choice) for run in runs if choice}

@@ -81,6 +81,13 @@ def test_labels_give_agreement_disagreements_and_a_corrected_rate():
     assert "only for labels on a random sample" in run("report", results, "--labels", SHEET).stdout
 
 
+def test_each_generator_in_one_file_gets_its_own_correction():
+    results = [made_up("pass", f"g{n}", n, 8, metadata={"by": "ab"[n % 2]}) for n in range(1, 9)]
+    SHEET.write_text("row,label\n1,pass\n3,fail\n2,pass\n")
+    groups = report(results, by="by", labels=SHEET).to_dict()["groups"]
+    assert [group["labels"]["corrected_vpr"] for group in groups.values()] == [1, 0.5]
+
+
 def test_a_sheet_survives_a_spreadsheet_and_keeps_its_notes():
     results = [made_up("pass", "=1+1 caf\u00e9", n, 3, "-a", id=f"00{n}") for n in (1, 2, 3)]
     label(results, output=SHEET)

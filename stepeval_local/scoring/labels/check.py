@@ -1,6 +1,6 @@
 """The judge's verdicts against labels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, Self
 
@@ -81,15 +81,17 @@ def check_field(run: Run, choice: str) -> LabelCheck:
     )
 
 
-def check_file(runs: Sequence[Run], path: Source, choice: str) -> dict[str, LabelCheck]:
-    """By the name of each run that has labels."""
-    by_run: dict[str, list[Labelled]] = {run.name: [] for run in runs}
-    for each in _read(runs, path, choice):
-        by_run[each.run].append(each)
-    return {run.name: LabelCheck.of(by_run[run.name], run) for run in runs if by_run[run.name]}
+def check_sample(parts: Iterable[Run], labelled: Iterable[Labelled]) -> dict[str, LabelCheck]:
+    """By the name of each run or group that has labels."""
+    by_record = {id(each.result): each for each in labelled}
+    return {
+        part.name: LabelCheck.of(own, part)
+        for part in parts
+        if (own := [by_record[id(r)] for r in part.results if id(r) in by_record])
+    }
 
 
-def _read(runs: Sequence[Run], path: Source, choice: str) -> Iterator[Labelled]:
+def read_labels(runs: Sequence[Run], path: Source, choice: str) -> Iterator[Labelled]:
     column = choice.partition("=")[0]
     rows = [row for row in read_sheet(path, column) if cell(row, column)]
     if not rows:
