@@ -105,7 +105,7 @@ def kill(process):
     with suppress(psutil.NoSuchProcess):
         family += family[0].children(recursive=True)
     for each in reversed(family):
-        with suppress(psutil.NoSuchProcess):
+        with suppress(psutil.Error):  # A launcher ends by itself once its child has.
             each.kill()
     process.wait()
 
