@@ -205,6 +205,7 @@ def test_real_replies_and_runbooks_lose_only_markup_and_what_is_listed(shared):
         ("<think>Nothing comes to mind.</think>", []),
         ("<think>\n1. It never ends", []),
         ("[]", []),
+        (" \n", []),
     ],
 )
 def test_what_is_and_is_not_a_step(text, steps):
@@ -221,7 +222,6 @@ def test_a_lists_items_are_never_dropped_split_or_merged():
     [
         (None, "missing"),
         (float("nan"), "missing"),
-        (" \n", "empty"),
         ('```json\n{"steps": ["a"\n```', "not a whole list"),
         ('{"steps": ["a"], "steps": ["b"]}', "not a whole list"),
         ('{"first": ["a"], "second": ["b"]}', r"without one list of steps.* FIELD\.first"),

@@ -55,7 +55,7 @@ def test_a_repeated_row_is_refused_and_an_unfinished_run_stays_unfinished(judge)
         (lambda: judge_dataset(), "either FILE"),
         (lambda: convert(TINY, quant="q2"), "quant must be"),
         (lambda: report(), "no records"),
-        (lambda: parse_steps(" "), "is empty"),
+        (lambda: parse_steps(None), "is missing"),
     ],
 )
 def test_wrong_arguments_are_named(call, cause):

@@ -40,9 +40,10 @@ _FAREWELL = re.compile(
 _LONGEST_COURTESY = 160
 
 
-def unframed(text: str) -> tuple[str, list[LeftOut]]:
+def unframed(text: str, document: bool = False) -> tuple[str, list[LeftOut]]:
     """The text that the judge reads, and what came off it."""
-    reply = _without_wrappers(traceless := _without_trace(text))
+    traceless = text if document else _without_trace(text)
+    reply = _trimmed(text) if document else _without_wrappers(traceless)
     traced = len(text) - len(traceless)
     left_out = [LeftOut(kind="trace", characters=traced)] if traced else []
     frame: list[tuple[LeftOutKind, Callable[[str], tuple[str, str]]]] = [

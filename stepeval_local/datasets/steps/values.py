@@ -36,8 +36,11 @@ def parse_steps(procedure: str | Sequence[str]) -> list[str]:
         raise InputError(f"The procedure {error}.") from error
 
 
-def read_steps(value: Any) -> Steps:
-    """Raise ValueError, with the end of a sentence, for a value that holds no procedure."""
+def read_steps(value: Any, document: bool = False) -> Steps:
+    """Raise ValueError, with the end of a sentence, for a value that holds no procedure.
+
+    A model's reply may hold a reasoning trace. What looks like one in a `document` stays.
+    """
     if isinstance(value, list | tuple):
         return _from_list(value)
     if value is None or value != value:  # pandas writes NaN for an empty cell.
@@ -45,15 +48,15 @@ def read_steps(value: Any) -> Steps:
     if not isinstance(value, str):
         raise ValueError("is neither text nor a list. If its steps lie deeper, give a dotted path")
     if not value.strip():
-        raise ValueError("is empty")
+        return Steps([])
     if len(value) > 10 * MAX_CHARACTERS:
         return Steps([value])  # It will be refused as too long, so splitting it would be waste.
-    return _from_text(value.replace("\r\n", "\n").replace("\r", "\n"))
+    return _from_text(value.replace("\r\n", "\n").replace("\r", "\n"), document)
 
 
-def _from_text(text: str) -> Steps:
+def _from_text(text: str, document: bool) -> Steps:
     _refuse_file_name(text)
-    reply, left_out = (text, []) if text.startswith('["') else unframed(text)
+    reply, left_out = (text, []) if text.startswith('["') else unframed(text, document)
     fenced = lone_fence(reply) if "```" in reply else None
     if fenced and any(map(marker_of, (fenced.before, fenced.after))):
         fenced = None
