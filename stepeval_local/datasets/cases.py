@@ -26,8 +26,9 @@ class Entry:
 class RowReader:
     """Reads a row's parts, and gathers what is wrong with them."""
 
-    def __init__(self, row: Row, fields: Fields) -> None:
-        self._row, self._fields = row, fields
+    def __init__(self, row: Row, fields: Fields, document: bool = False) -> None:
+        """In a `document`, what looks like a reasoning trace is the author's text, and stays."""
+        self._row, self._fields, self._document = row, fields, document
         self._problems = [row.problem] if row.problem else []
         self._left_out: list[LeftOut] = []
 
@@ -90,7 +91,7 @@ class RowReader:
 
     def _steps(self, name: str, value: Any) -> list[str] | None:
         try:
-            steps, left_out, _ = read_steps(value)
+            steps, left_out, _ = read_steps(value, document=self._document)
         except ValueError as error:
             self._problems.append(f"The {name} {error}.")
             return None
