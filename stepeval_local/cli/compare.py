@@ -78,6 +78,7 @@ def _points(*differences: float) -> str:
 
 
 def _describe(found: "Comparison", a: str, b: str) -> Iterator[str]:
+    from stepeval_local.scoring.comparison import ONLY_THE_ESTIMATE
     from stepeval_local.scoring.formats import markdown_table
 
     vpr = found.vpr
@@ -99,7 +100,7 @@ def _describe(found: "Comparison", a: str, b: str) -> Iterator[str]:
     yield f"\nNot paired in A: {_unpaired(found.unpaired_a)}."
     yield f"Not paired in B: {_unpaired(found.unpaired_b)}."
     if found.a.estimated_from or found.b.estimated_from:
-        yield "Of an unfinished run, only the unbroken start of the seeded order takes part."
+        yield ONLY_THE_ESTIMATE
 
 
 def _unpaired(rows: "Unpaired") -> str:

@@ -1,17 +1,16 @@
 """Sorting records into the runs that wrote them, with no row counted twice."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate
 
 from stepeval_local._util.errors import InputError
 from stepeval_local.records.result import Result
 
-Named = tuple[str, Iterable[Result]]  # Records, and where they came from.
+Named = tuple[str, Sequence[Result]]  # Records, and where they came from.
 
 
 def split_runs(sources: Iterable[Named]) -> dict[str, list[Result]]:
-    """Each run's records in order, by the run's name. Shards are merged."""
+    """Each run's records in the order given, by the run's name. Shards are merged."""
     runs: dict[object, list[Result]] = {}
     first_source: dict[object, str] = {}
     seen: dict[object, str] = {}
@@ -28,20 +27,19 @@ def split_runs(sources: Iterable[Named]) -> dict[str, list[Result]]:
                     )
             seen.update(dict.fromkeys(rows, source))
     names = _distinct_names({key: (results[0], first_source[key]) for key, results in runs.items()})
-    return {
-        names[key]: sorted(results, key=lambda result: result.run.row if result.run else 0)
-        for key, results in runs.items()
-    }
+    return {names[key]: results for key, results in runs.items()}
 
 
-def missing_rows(results: Iterable[Result]) -> int:
-    """How many rows of their runs these records lack."""
-    missing = 0
-    for records in split_runs([("the results", results)]).values():
-        if last := records[-1].run:
-            # A stream has no known size, but a gap in its rows still shows.
-            missing += max(0, (last.rows or last.row) - len(records))
-    return missing
+def row_of(result: Result) -> int:
+    return result.run.row if result.run else 0
+
+
+def missing_rows(results: Sequence[Result]) -> int:
+    """How many rows of their one run these records lack."""
+    if not results or not (last := max(results, key=row_of).run):
+        return 0
+    # A stream has no known size, but a gap in its rows still shows.
+    return max(0, (last.rows or last.row) - len(results))
 
 
 def _identify(result: Result, source: str) -> tuple[object, list[object]]:
@@ -69,21 +67,3 @@ def _distinct_names(runs: Mapping[object, tuple[Result, str]]) -> dict[object, s
     uses = Counter(names.values())
     numbered = enumerate(names.items(), 1)
     return {key: f"{name} ({n})" if uses[name] > 1 else name for n, (key, name) in numbered}
-
-
-def unbroken_start(results: Sequence[Result]) -> list[Result]:
-    """The whole goals before the first gap in a run's seeded order: a random sample of its goals.
-
-    What lies beyond is not one, since short answers finish first.
-    """
-    shards: dict[object, Counter[int]] = defaultdict(Counter)
-    for result in results:
-        if not result.run or result.run.order is None:
-            return list(results)
-        shards[result.run.shard][result.run.order] += 1
-    ends = {}
-    for shard, rows in shards.items():
-        orders = sorted(rows)
-        so_far = accumulate(rows[order] for order in orders)
-        ends[shard] = max((o for o, n in zip(orders, so_far, strict=True) if o == n), default=0)
-    return [r for r in results if r.run and (r.run.order or 0) <= ends[r.run.shard]]

@@ -1,16 +1,17 @@
 """Records as runs, from wherever a caller has them."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 from stepeval_local._util.errors import InputError
 from stepeval_local.protocol.case import RunPosition
-from stepeval_local.records.merging import missing_rows, split_runs, unbroken_start
+from stepeval_local.records.merging import Named, missing_rows, row_of, split_runs
 from stepeval_local.records.reading import read_results
 from stepeval_local.records.result import Result
+from stepeval_local.records.sampling import Sample, fair_sample, pooled_sample
 from stepeval_local.records.summary import Summary, summarize
 
 Records = str | os.PathLike[str] | Iterable[Result]  # A results file, - or results in memory.
@@ -23,12 +24,14 @@ class Run:
     name: str
     results: list[Result]
     summary: Summary
-    sample: list[Result]  # Those that stand for the run: all, unless it is unfinished.
+    sample: list[Result]  # Those that stand for the run: of an unfinished one, some or none.
 
     @classmethod
     def of(cls, name: str, results: list[Result], missing: int | None = None) -> Self:
+        """`results` are in the order of their files. The run has them in input order."""
         missing = missing_rows(results) if missing is None else missing
-        sample = unbroken_start(results) if missing else results
+        sample = sorted(fair_sample(results, missing), key=row_of)
+        results = sorted(results, key=row_of)
         return cls(name, results, summarize(results, missing=missing, sample=sample), sample)
 
     @cached_property
@@ -67,16 +70,22 @@ class Study:
         if len(self.runs) == 1:
             return self.runs[0].summary
         missing = sum(run.summary.missing for run in self.runs)
-        return summarize(
-            self.results, missing=missing, sample=(r for run in self.runs for r in run.sample)
-        )
+        sample = pooled_sample([Sample(run.sample, run.summary.cases) for run in self.runs])
+        return summarize(self.results, missing=missing, sample=sample)
 
     def __iter__(self) -> Iterator[Result]:
         return iter(self.results)
 
 
 def read_runs(sources: Iterable[Records]) -> list[Run]:
-    named = [_named(source, number) for number, source in enumerate(sources, 1)]
+    return runs_in(read_sources(sources))
+
+
+def read_sources(sources: Iterable[Records]) -> list[Named]:
+    return [_named(source, number) for number, source in enumerate(sources, 1)]
+
+
+def runs_in(named: Sequence[Named]) -> list[Run]:
     empty = [name for name, results in named if not results]
     # A shard may have drawn no goal. Any other empty file is a run that did not get going.
     has_shards = any(r.run and r.run.shard for _, results in named for r in results[:1])
@@ -89,7 +98,7 @@ def files_among(sources: Iterable[Records]) -> list[str]:
     return [os.fspath(each) for each in sources if isinstance(each, str | os.PathLike)]
 
 
-def _named(source: Records, number: int) -> tuple[str, list[Result]]:
+def _named(source: Records, number: int) -> Named:
     if not isinstance(source, str | os.PathLike):
         return f"run {number}", list(source)
     # A program that wrote `to_json()` lines itself may have stopped at any of them.

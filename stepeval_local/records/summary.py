@@ -9,8 +9,20 @@ from typing import Any
 from stepeval_local._util.statistics import Interval, clustered_interval
 from stepeval_local._util.units import counted
 from stepeval_local.protocol.case import GoalKey, goal_key
-from stepeval_local.records.merging import missing_rows
+from stepeval_local.records.merging import missing_rows, split_runs
 from stepeval_local.records.result import CaseError, JudgeInfo, Result
+from stepeval_local.records.sampling import (
+    GOALS_AFTER_A_KILL,
+    Sample,
+    fair_sample,
+    is_order_known,
+    pooled_sample,
+)
+
+WHY_TOO_EARLY = (
+    "Quick answers finish first, and they are more often passes. "
+    f"Resume the run until it ends, or until its first {GOALS_AFTER_A_KILL} goals are all judged."
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +44,17 @@ class Summary:
     size_known: bool = True  # A stream's records do not show whether it ran to its end.
     estimated_from: int | None = None  # The verdicts behind `vpr`, if that is not all of them.
     unchanged: int = 0  # Documents that equal their references, and were not judged.
+    is_representative: bool = True  # False where rows are missing and the rest came in no order.
+
+    @property
+    def rated(self) -> int:
+        """How many verdicts `vpr` comes from."""
+        return self.judged if self.estimated_from is None else self.estimated_from
+
+    @property
+    def is_too_early(self) -> bool:
+        """Whether there are verdicts, but none that can stand for the run."""
+        return self.estimated_from == 0
 
     @property
     def is_complete(self) -> bool:
@@ -54,8 +77,8 @@ class Summary:
         return f"<p>{escape(str(self))}</p>".replace("\n", "<br>")
 
     def rate_line(self) -> str:
-        if self.vpr is None and self.judged:
-            return "No VPR yet: the first goal in the seeded order has no verdict."
+        if self.is_too_early:
+            return "No VPR yet."
         if self.vpr is None:
             return (
                 f"No VPR: none of {counted(self.cases, 'case')} was judged."
@@ -78,11 +101,15 @@ class Summary:
             lines.append("SIZE UNKNOWN: these records may be only the start of their run.")
         elif lines:
             lines.append(f"Over all {self.cases:,} rows, the VPR lies in {span(self.vpr_bounds)}.")
-        if self.estimated_from is not None:
+        if self.is_too_early:
+            lines.append(f"It is too early to estimate the VPR. {WHY_TOO_EARLY}")
+        elif self.estimated_from:
             lines.append(
-                f"The VPR is from the {self.estimated_from:,} verdicts of {self.judged:,} that "
-                "come before the first gap in the seeded order."
+                f"The estimate leaves out {counted(self.judged - self.rated, 'verdict')} that "
+                "finished ahead of earlier rows, because quick answers are more often passes."
             )
+        if not self.is_representative:
+            lines.append("The VPR is that of the judged rows alone. They may not be typical.")
         if self.unchanged:
             lines.append(f"{counted(self.unchanged, 'unchanged file')}, not judged.")
         if self.overridden:
@@ -95,12 +122,16 @@ def summarize(
 ) -> Summary:
     """`missing` defaults to the number of rows that the records' runs have and they lack.
 
-    The rate and its interval come from `sample`, or else from all results.
+    The rate and its interval come from `sample`. That defaults to all results, or of an unfinished
+    run, to those that can stand for it.
     """
     results = list(results)
-    missing = missing_rows(results) if missing is None else missing
+    if missing is None:
+        missing = sum(map(missing_rows, _runs_of(results)))
+    if sample is None:
+        sample = pooled_sample([*map(_sample_of, _runs_of(results))]) if missing else results
     judged = [result for result in results if result.verdict]
-    rated = judged if sample is None else [result for result in sample if result.verdict]
+    rated = [result for result in sample if result.verdict]
     goals = list(passes_by_goal(rated).values())
     passed, cases = sum(result.verdict == "no_failure" for result in judged), len(results) + missing
     unchanged = {(r.run.name, r.run.unchanged) for r in results if r.run and r.run.unchanged}
@@ -123,7 +154,17 @@ def summarize(
         size_known=size_known,
         estimated_from=len(rated) if len(rated) < len(judged) else None,
         unchanged=sum(count for _, count in unchanged),
+        is_representative=not missing or is_order_known(results),
     )
+
+
+def _runs_of(results: list[Result]) -> list[list[Result]]:
+    return list(split_runs([("the results", results)]).values())
+
+
+def _sample_of(run: list[Result]) -> Sample:
+    missing = missing_rows(run)
+    return Sample(fair_sample(run, missing), len(run) + missing)
 
 
 def passes_by_goal(results: Iterable[Result]) -> dict[GoalKey, tuple[int, int]]:

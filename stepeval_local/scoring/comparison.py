@@ -9,8 +9,10 @@ from stepeval_local._util.statistics import Interval, mean_difference_interval, 
 from stepeval_local.protocol.case import GoalKey, case_key
 from stepeval_local.records.result import Result
 from stepeval_local.records.runs import Run
-from stepeval_local.records.summary import Summary, passes_by_goal
+from stepeval_local.records.summary import WHY_TOO_EARLY, Summary, passes_by_goal
 from stepeval_local.scoring.agreement import Agreement
+
+ONLY_THE_ESTIMATE = "Of an unfinished run, only the verdicts behind its estimated VPR are compared."
 
 
 @dataclass(frozen=True)
@@ -81,11 +83,7 @@ def compare_two(a: Side, b: Side) -> Comparison:
     by_judge = a.judge != b.judge or a.cases == b.cases
     paired_a, paired_b = a.partners_of(b, by_judge), b.partners_of(a, by_judge)
     if not paired_a:
-        is_early = a.run.summary.missing or b.run.summary.missing
-        why = (
-            " Of an unfinished run, only the start of the seeded order counts." if is_early else ""
-        )
-        raise InputError(f"No goal and reference has a verdict in both {both}.{why}")
+        raise InputError(_why_nothing_pairs(a.run, b.run))
     pairs = _case_pairs(paired_a, paired_b) if by_judge else []
     verdicts = [(str(one.verdict), str(other.verdict)) for one, other in pairs]
     flipped = [
@@ -103,6 +101,16 @@ def compare_two(a: Side, b: Side) -> Comparison:
         agreement=Agreement.of(verdicts) if by_judge else None,
         flipped=flipped if by_judge else None,
     )
+
+
+def _why_nothing_pairs(a: Run, b: Run) -> str:
+    for run in (a, b):
+        if run.summary.is_too_early:
+            return f"It is too early to compare {run.name}. {WHY_TOO_EARLY}"
+    reason = f"No goal and reference has a verdict in both {a.name} and {b.name}."
+    if a.summary.estimated_from or b.summary.estimated_from:
+        return f"{reason} {ONLY_THE_ESTIMATE}"
+    return reason
 
 
 def _case_pairs(a: list[Result], b: list[Result]) -> list[tuple[Result, Result]]:

@@ -7,7 +7,7 @@ from itertools import combinations
 from stepeval_local._util.errors import InputError
 from stepeval_local._util.statistics import Interval, holm
 from stepeval_local._util.terminal import one_line
-from stepeval_local.records.runs import Records, Run, Study, read_runs
+from stepeval_local.records.runs import Records, Run, Study, read_sources, runs_in
 from stepeval_local.records.summary import Summary
 from stepeval_local.scoring.comparison import Comparison, Side, compare_two
 from stepeval_local.scoring.groups import split
@@ -52,12 +52,12 @@ def compare(
 
     Two runs with no options give a Comparison, and all else a Ranking.
     """
-    if len(results) == 2 and not by and not baseline:
-        apart = [run for each in results for run in read_runs([each])]
+    sources = read_sources(results)
+    if len(sources) == 2 and not by and not baseline:
+        apart = [run for source in sources for run in runs_in([source])]
         if len(apart) == 2:
             return compare_two(*map(Side, apart))
-        results = tuple(run.results for run in apart)
-    study = Study(read_runs(results))
+    study = Study(runs_in(sources))
     parts = list(split(study, [by]).values()) if by else study.runs
     if not 2 <= len(parts) <= MAX_COMPARED:
         raise InputError(

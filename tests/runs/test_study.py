@@ -1,18 +1,12 @@
 """Several files in one night."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from support import JUDGE, KNOWN, ROWS, assert_known_answers, json_of, read_jsonl, run, write_jsonl
+from support import KNOWN, ROWS, assert_known_answers, json_of, read_jsonl, run, write_jsonl
 
-from stepeval_local import InputError, Judge, Result, judge_dataset, report
-from stepeval_local.datasets.dataset import load_dataset
-from stepeval_local.datasets.fields import Fields
-from stepeval_local.runs.deadline import seconds_in
-from stepeval_local.runs.selection import select
+from stepeval_local import InputError, Judge, judge_dataset, report
+from stepeval_local.runs.deadline import Deadline, seconds_in
 
 pytestmark = pytest.mark.usefixtures("tiny")
 
@@ -57,23 +51,15 @@ def test_a_time_limit_stops_at_a_whole_goal_and_the_same_command_goes_on():
     assert 0 < estimate["seconds"] < 3600
 
 
-@given(st.sets(st.integers(0, 23), min_size=1, max_size=23), st.integers(0, 3))
-def test_an_unfinished_runs_rate_comes_from_a_sample_of_whole_goals(lost, seed):
-    rows = [{"goal": f"g{n % 12}", "reference": "a", "candidate": f"b{n}"} for n in range(24)]
-    dataset = load_dataset(write_jsonl("plans.jsonl", rows), Fields())
-    cases = select(dataset, None, seed).cases
-    results = [
-        replace(Result.about(case, JUDGE), verdict="no_failure", critical_failures=[])
-        for at, case in enumerate(cases)
-        if at not in lost
-    ]
-    samples = [set()] + [
-        {case.run.row for case in select(dataset, n, seed).cases} for n in range(1, 12)
-    ]
-    largest = max((each for each in samples if not each & {at + 1 for at in lost}), key=len)
-    [found] = report(results).runs
-    assert {result.run.row for result in found.sample} == largest
-    assert (found.summary.missing, found.summary.vpr) == (len(lost), 1 if largest else None)
+def test_a_run_that_its_time_limit_stopped_keeps_its_estimate(monkeypatch):
+    def admits(self, index):
+        return self._goals[index] in [*dict.fromkeys(self._goals)][:5]
+
+    monkeypatch.setattr(Deadline, "admits", admits)
+    rows = [ROWS[0] | {"goal": f"{ROWS[0]['goal']}{' ' * n}."} for n in range(8)]
+    stopped = judge_dataset(write_jsonl("a.jsonl", rows), "out.jsonl", time_limit="1h").summary
+    assert (stopped.missing, stopped.rated) == (3, 5)
+    assert report("out.jsonl").overall == stopped
 
 
 @pytest.mark.parametrize(

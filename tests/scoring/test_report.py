@@ -26,7 +26,9 @@ def test_the_summary():
     )
     assert summary["vpr_ci95"] == pytest.approx([0.403, 0.597], abs=5e-4)
     assert (summary["errors_by_kind"], summary["judge"]["model"]) == ({"truncated": 2}, "a/model")
-    run("report", results, "--fail-under", 0.495, status=4)
+    refusal = run("report", results, "--fail-under", 0.495, status=4).stderr
+    assert "49 of 100 cases passed (49%), and --fail-under 0.495 asks for 49.5%" in refusal
+    assert "2 cases with no verdict" in refusal
 
 
 def test_nothing_judged_has_no_rate():

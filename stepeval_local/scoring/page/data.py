@@ -69,7 +69,7 @@ def _chart(report: Report) -> list[dict[str, Any]]:
                 "vpr": summary.vpr,
                 "interval": summary.vpr_ci95,
                 "figures": f"{percent(summary.vpr)} ({span(summary.vpr_ci95)}), "
-                f"n = {summary.estimated_from or summary.judged:,}",
+                f"n = {summary.rated:,}",
             }
         )
     return [{"name": name, "bars": clusters[name]} for name in sorted(clusters, key=naturally)]
