@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import stepeval_local
-from stepeval_local._util.terminal import log
+from stepeval_local._util.errors import InputError
+from stepeval_local._util.terminal import log, one_line
 from stepeval_local._util.units import counted
 
 if TYPE_CHECKING:
@@ -66,4 +67,21 @@ def _keys() -> Iterator[str]:
     while sys.stdin.isatty():
         yield click.getchar()
     for line in sys.stdin:
-        yield from (word[0] for word in re.findall(r"(?i)yes|no|pass|fail|skip|back|quit|\S", line))
+        for word in re.findall(r"[^\s,;]+", line.lower()):
+            yield from _keys_in(word)
+
+
+def _keys_in(word: str) -> str:
+    """Piped text is read by words, or the n of N/A and of unsure would be the key for no."""
+    from stepeval_local.scoring.labels.words import is_no_label
+
+    if word in ("yes", "no", *_KEYS.values()):
+        return word[0]
+    if set(word) <= _KEYS.keys():
+        return word
+    if is_no_label(word):
+        return "s"
+    raise InputError(
+        f'"{one_line(word)}" is not an answer. Write yes, no, skip, back or quit. '
+        "The labels before it are saved."
+    )

@@ -1,6 +1,6 @@
 """Everything that `report` says about one or more runs."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ from stepeval_local.records.summary import Summary
 from stepeval_local.scoring.failures import Failures
 from stepeval_local.scoring.groups import Key
 from stepeval_local.scoring.labels.check import LabelCheck
+from stepeval_local.scoring.labels.words import LabelValues
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Report:
     parts: dict[Key, Run]  # Split by all of them.
     labels: dict[str, LabelCheck]  # By run.
     group_labels: dict[str, LabelCheck]
+    label_values: LabelValues | None
     failures: Failures | None
 
     @cached_property
@@ -42,8 +44,8 @@ class Report:
             report["runs"] = {run.name: run.summary.to_dict() for run in self.runs}
             for name, check in self.labels.items():
                 report["runs"][name]["labels"] = check.to_dict()
-        if self.all_labels:
-            report["labels"] = self.all_labels.to_dict()
+        if self.all_labels and self.label_values:
+            report["labels"] = self.all_labels.to_dict() | {"values": asdict(self.label_values)}
         if self.columns:
             report["columns"] = {
                 row.name: {
@@ -62,7 +64,7 @@ class Report:
             notes.append(f"All runs together: {self.all_labels}")
         if any(check.corrected_ci95 for check in self.labels.values()):
             notes.append("A corrected VPR holds only for labels on a random sample.")
-        return notes
+        return notes + (self.label_values.notes() if self.label_values else [])
 
     def notes(self) -> list[str]:
         """What must be said beside the numbers: who judged, and what was left out."""
@@ -76,9 +78,7 @@ class Report:
                 lines.append(f"Judged by {run.summary.judge}.")
             notes += [prefix + line for line in lines]
         if self.columns:
-            sizes = [
-                part.summary.estimated_from or part.summary.judged for part in self.parts.values()
-            ]
+            sizes = [part.summary.rated for part in self.parts.values()]
             each = " to ".join(f"{size:,}" for size in sorted({min(sizes), max(sizes)}))
             notes.append(
                 f"Verdicts in a cell: {each}. --by {self.dimensions[-1]} gives their intervals."

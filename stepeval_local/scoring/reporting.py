@@ -8,7 +8,12 @@ from stepeval_local._util.files import Source
 from stepeval_local.records.runs import Records, Run, Study, files_among, read_runs
 from stepeval_local.scoring.failures import Failures
 from stepeval_local.scoring.groups import Key, naturally, split
-from stepeval_local.scoring.labels.check import LabelCheck, check_field, check_sample, read_labels
+from stepeval_local.scoring.labels.check import (
+    check_runs,
+    check_sample,
+    labels_in_field,
+    labels_in_file,
+)
 from stepeval_local.scoring.page import write_page
 from stepeval_local.scoring.report import Report
 
@@ -39,8 +44,14 @@ def report(
     def rows(whole: dict[Key, Run], cells: dict[Key, Run]) -> list[tuple[Run, list[Run | None]]]:
         return [(row, [cells.get((*key, name)) for name in names]) for key, row in whole.items()]
 
-    checks = _label_checks(study.runs, label, labels)
-    labelled = [each for check in checks.values() for each in check.labelled] if labels else []
+    checks, group_checks, label_values = {}, {}, None
+    if labels is not None:
+        labelled, label_values = labels_in_file(study.runs, labels, label or "label")
+        checks = check_sample(study.runs, labelled)
+        group_checks = check_sample(groups.values(), labelled)
+    elif label:
+        labelled, label_values = labels_in_field(study.runs, label)
+        checks = check_runs(labelled)
     built = Report(
         overall=study.summary,
         runs=study.runs,
@@ -51,17 +62,10 @@ def report(
         dimensions=["run", *dimensions] if study.runs[1:] else dimensions,
         parts=parts,
         labels=checks,
-        group_labels=check_sample(groups.values(), labelled),
+        group_labels=group_checks,
+        label_values=label_values,
         failures=Failures.of(list(groups.values()) or study.runs) if failures else None,
     )
     if html:
         write_page(built, Path(html), files_among([*results, labels] if labels else results))
     return built
-
-
-def _label_checks(
-    runs: list[Run], choice: str | None, file: Source | None
-) -> dict[str, LabelCheck]:
-    if file is not None:
-        return check_sample(runs, read_labels(runs, file, choice or "label"))
-    return {run.name: check_field(run, choice) for run in runs if choice}

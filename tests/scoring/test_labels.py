@@ -166,3 +166,64 @@ def test_a_key_needs_no_enter_and_the_sheet_is_as_private_as_the_results():
     with start("label", results, "-o", SHEET, stdin=theirs) as process:
         wait_until(lambda: os.write(ours, b"n") and process.poll() is not None)
     assert (labels(), SHEET.stat().st_mode & 0o777) == (["fail"], 0o600)
+
+
+def values_of(choice, *written):
+    results = [made_up("pass", metadata={"grade": label}) for label in written]
+    return report(results, label=choice).to_dict()["labels"]["values"]
+
+
+@pytest.mark.parametrize(
+    ("passing", "kind", "written"),
+    [
+        ("good", "passes", ["Good ", "GOOD."]),
+        ("good", "no_label", ["N/A", "#N/A", "-", "?", "Not sure", "unsrue", float("nan")]),
+        ("good", "typos", ["god", "goood", "godo", "goof", "good?", "go od"]),
+        ("good", "failures", ["bad", "bda", "poor", "no good", "slip"]),
+        ("pass", "typos", ["passed"]),
+        ("very good", "typos", ["very god"]),
+        ("none", "passes", ["None"]),
+        ("clear", "failures", ["unclear"]),
+        ("fair", "failures", ["fail"]),
+        ("typical", "failures", ["atypical"]),
+        ("grade A", "failures", ["grade B"]),
+        ("100", "failures", ["10"]),
+    ],
+)
+def test_what_a_label_means_beside_the_passing_one(passing, kind, written):
+    found = values_of(f"grade={passing}", passing, *written)
+    assert sum(found[kind].values()) == len(written) + (kind == "passes")
+
+
+def test_known_labels_leave_out_no_label_and_refuse_a_typo():
+    assert values_of("grade", "pass", "N/A")["no_label"] == {"N/A": 1}
+    with pytest.raises(InputError, match="the label fial"):
+        values_of("grade", "pass", "fial")
+    with pytest.raises(InputError, match='Its values are: "unsure"'):
+        values_of("grade", "unsure")
+
+
+def test_the_report_lists_how_it_took_each_label():
+    results = write_run("a.jsonl", ["pass", "fail", "pass", "pass", "pass"])
+    SHEET.write_text("row,grade\n1,N/A\n2,bad\n3,good\n4,N/A\n5,godo\n3,unsure\n", encoding="utf-8")
+    shown = run("report", results, "--labels", SHEET, "--label", "grade=good").stdout
+    assert "100.0% agreement on 2 cases" in shown
+    assert 'taken as failures: "bad" (1).' in shown
+    assert 'no label: "N/A" (2), "unsure" (1).' in shown
+    assert 'typos of the passing label: "godo" (1).' in shown
+
+
+def test_a_run_in_which_no_label_passes_is_checked_with_the_others():
+    runs = [write_run(f"{n}.jsonl", ["pass"], n, metadata={"grade": n}) for n in ("good", "bad")]
+    checks = report(*runs, label="grade=good").labels
+    assert [check.agreement.agreement for check in checks.values()] == [1, 0]
+
+
+def test_a_case_with_no_label_is_asked_again_and_piped_words_are_not_keys():
+    command = ["label", write_run("a.jsonl", ["pass"] * 4), "-o", SHEET]
+    refused = run(*command, input="N/A unsure yes yse\n", status=2)
+    assert '"yse" is not an answer' in refused.stderr
+    assert labels() == ["", "", "pass", ""]
+    SHEET.write_text("row,label\n1,N/A\n2,fail\n3,unsure\n4,pass\n", encoding="utf-8")
+    assert "labels for 3 of 4" in run(*command, input="y\n").stderr
+    assert labels() == ["pass", "fail", "unsure", "pass"]

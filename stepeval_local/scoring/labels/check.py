@@ -1,6 +1,6 @@
 """The judge's verdicts against labels."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, Self
 
@@ -16,7 +16,7 @@ from stepeval_local.records.summary import passes_by_goal, percent, span
 from stepeval_local.scoring.agreement import Agreement
 from stepeval_local.scoring.groups import field_values
 from stepeval_local.scoring.labels.sheet import cell, matches, read_sheet
-from stepeval_local.scoring.labels.words import verdicts_in
+from stepeval_local.scoring.labels.words import LabelValues
 
 
 class Labelled(NamedTuple):
@@ -69,16 +69,12 @@ class LabelCheck:
         return f"{self.agreement}. Corrected to the labels, the VPR is {rate}."
 
 
-def check_field(run: Run, choice: str) -> LabelCheck:
-    field = choice.partition("=")[0]
-    values = zip(run.results, field_values(run.results, field), strict=True)
-    pairs = [(result, value) for result, value in values if result.verdict and value is not None]
-    if not pairs:
-        raise InputError(f"No judged case has a label in {field}.")
-    labels = verdicts_in([value for _, value in pairs], choice)
-    return LabelCheck.of(
-        [Labelled(run.name, r, label) for (r, _), label in zip(pairs, labels, strict=True)]
-    )
+def check_runs(labelled: Iterable[Labelled]) -> dict[str, LabelCheck]:
+    """By run. These labels may be on any cases, so they correct no VPR."""
+    by_run: dict[str, list[Labelled]] = {}
+    for each in labelled:
+        by_run.setdefault(each.run, []).append(each)
+    return {name: LabelCheck.of(own) for name, own in by_run.items()}
 
 
 def check_sample(parts: Iterable[Run], labelled: Iterable[Labelled]) -> dict[str, LabelCheck]:
@@ -91,7 +87,26 @@ def check_sample(parts: Iterable[Run], labelled: Iterable[Labelled]) -> dict[str
     }
 
 
-def read_labels(runs: Sequence[Run], path: Source, choice: str) -> Iterator[Labelled]:
+def labels_in_field(runs: Sequence[Run], choice: str) -> tuple[list[Labelled], LabelValues]:
+    field = choice.partition("=")[0]
+    written = [
+        (run.name, result, text)
+        for run in runs
+        for result, text in zip(run.results, field_values(run.results, field), strict=True)
+        if result.verdict and text and text.strip()
+    ]
+    values = LabelValues.of((text for _, _, text in written), choice)
+    labelled = [
+        Labelled(name, result, label)
+        for name, result, text in written
+        if (label := values.verdict_of(text))
+    ]
+    return labelled, values
+
+
+def labels_in_file(
+    runs: Sequence[Run], path: Source, choice: str
+) -> tuple[list[Labelled], LabelValues]:
     column = choice.partition("=")[0]
     rows = [row for row in read_sheet(path, column) if cell(row, column)]
     if not rows:
@@ -106,11 +121,15 @@ def read_labels(runs: Sequence[Run], path: Source, choice: str) -> Iterator[Labe
         log.warning(
             "Passed over %s, for other runs or cases with no verdict.", counted(unused, "label")
         )
-    labels = verdicts_in([cell(row, column) for row, _, _ in found], choice)
-    seen: dict[int, tuple[str, Verdict]] = {}
-    for (row, run, result), label in zip(found, labels, strict=True):
-        place, earlier = seen.setdefault(id(result), (row.place, label))
-        if earlier != label:
-            raise InputError(f"In {path}, {place} and {row.place} give one case opposite labels.")
-        if place == row.place:
-            yield Labelled(run.name, result, label)
+    values = LabelValues.of((cell(row, column) for row, _, _ in found), choice)
+    seen: dict[int, tuple[str, Labelled]] = {}
+    for row, run, result in found:
+        if label := values.verdict_of(cell(row, column)):
+            place, first = seen.setdefault(
+                id(result), (row.place, Labelled(run.name, result, label))
+            )
+            if first.label != label:
+                raise InputError(
+                    f"In {path}, {place} and {row.place} give one case opposite labels."
+                )
+    return [labelled for _, labelled in seen.values()], values

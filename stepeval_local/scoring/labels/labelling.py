@@ -13,9 +13,11 @@ from stepeval_local._util.files import Source, replacing, sole_writer
 from stepeval_local.protocol.case import Case
 from stepeval_local.records.result import Result
 from stepeval_local.records.runs import Records, Run, files_among, read_runs
+from stepeval_local.records.summary import WHY_TOO_EARLY
 from stepeval_local.scoring.formats import csv_table, spreadsheet_cell
 from stepeval_local.scoring.groups import as_text
 from stepeval_local.scoring.labels.sheet import column_name, digest_of, matches, read_sheet
+from stepeval_local.scoring.labels.words import is_no_label
 
 Answer = Literal["pass", "fail", "skip", "back", "quit"]
 # It gets a case that shows no verdict or generator, its number, and how many there are.
@@ -37,6 +39,10 @@ def label(
     if path.suffix.lower() != ".csv" or n < 1:
         raise InputError("Labels need a file whose name ends in .csv, and at least one case.")
     runs = read_runs(results)
+    for run in runs:
+        # A sheet drawn from the other runs alone would fill up, and never take in this one.
+        if run.summary.is_too_early and not path.exists():
+            raise InputError(f"It is too early to draw cases from {run.name}. {WHY_TOO_EARLY}")
     path.parent.mkdir(parents=True, exist_ok=True)
     with sole_writer(path):
         lines, cases = _earlier(path, runs)
@@ -47,13 +53,13 @@ def label(
                 lines.append(_line(run, row, column))
                 cases.append((lines[-1], run.by_row[row]))
         if not cases:
-            raise InputError("No verdict is part of a random sample yet. Judge more first.")
+            raise InputError("There is no verdict to label. Judge some cases first.")
         if len(cases) > len(taken):
             _save(path, lines, results)
         for line, answer in _answers(cases, column, ask):
             line[column] = answer
             _save(path, lines, results)
-    return Labelling(len(cases), sum(bool(line.get(column)) for line, _ in cases))
+    return Labelling(len(cases), sum(_has_label(line, column) for line, _ in cases))
 
 
 def _earlier(path: Path, runs: Sequence[Run]) -> tuple[list[_Line], list[tuple[_Line, Result]]]:
@@ -99,10 +105,18 @@ def _line(run: Run, row: int, column: str) -> _Line:
     }
 
 
+def _has_label(line: _Line, column: str) -> bool:
+    return not is_no_label(as_text(line.get(column)) or "")
+
+
 def _answers(
     cases: Sequence[tuple[_Line, Result]], column: str, ask: Ask
 ) -> Iterator[tuple[_Line, Answer]]:
-    waiting = [(number, *case) for number, case in enumerate(cases, 1) if not case[0].get(column)]
+    waiting = [
+        (number, line, result)
+        for number, (line, result) in enumerate(cases, 1)
+        if not _has_label(line, column)
+    ]
     at = 0
     while at < len(waiting):
         number, line, result = waiting[at]

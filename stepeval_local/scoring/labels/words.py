@@ -1,11 +1,15 @@
 """What the words in a column of labels mean."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
 
 from stepeval_local._util.errors import InputError
 from stepeval_local._util.terminal import one_line
 from stepeval_local.protocol.verdict import Verdict
+from stepeval_local.scoring.labels.typos import is_typo_of
 
 # Whether each means a pass: as a label, or as the whole name of a field of true and false.
 _PASSES = (
@@ -14,18 +18,80 @@ _PASSES = (
 _FAILURES = "fail failed invalid incorrect has_failure has_error has_deviation"
 _MEANINGS = dict.fromkeys(_PASSES.split(), True) | dict.fromkeys(_FAILURES.split(), False)
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_NO_LABEL = (
+    "n/a #n/a n.a na <na> nan null nil none not_applicable no_label unlabelled unlabeled unrated "
+    "not_rated ungraded skip skipped tbd todo pending unsure not_sure uncertain unclear unknown "
+    "undecided maybe idk don't_know dont_know can't_tell cant_tell cannot_tell"
+)
+_NO_LABEL_WORDS = frozenset(_NO_LABEL.split())
+_NO_LABEL_MARKS = re.compile(r"[-?_\u2013\u2014]*")
+_SHORTEST_DISTINCT_WORD = 6  # Shorter ones are a letter from other words, as skip is from slip.
+_MOST_LISTED = 20
 
 
-def verdicts_in(labels: Sequence[str], choice: str) -> list[Verdict]:
-    """`choice` is FIELD, or FIELD=VALUE with the value that means no failure."""
-    field, has_value, passing = choice.partition("=")
-    passes = {
-        label: _is_same(label, passing) if has_value else _means_pass(label, field)
-        for label in dict.fromkeys(labels)
-    }
-    if has_value and not any(passes.values()):
-        raise InputError(f"No judged case has the label {passing} in {field}.")
-    return ["no_failure" if passes[label] else "has_failure" for label in labels]
+@dataclass(frozen=True)
+class LabelValues:
+    """Each value in a column, with its number of cases, by what it was taken to mean."""
+
+    passes: dict[str, int]
+    failures: dict[str, int]
+    no_label: dict[str, int]
+    typos: dict[str, int]  # So close to the passing value that they could mean either.
+
+    @classmethod
+    def of(cls, labels: Iterable[str], choice: str) -> Self:
+        """`choice` is FIELD, or FIELD=VALUE with the value that means no failure."""
+        field, has_value, passing = choice.partition("=")
+        counts, found = Counter(labels), cls({}, {}, {}, {})
+        for label, count in counts.most_common():
+            if has_value and _is_same(label, passing):
+                kind = found.passes
+            elif has_value and _is_known_failure(label, passing):
+                kind = found.failures
+            elif is_no_label(label):
+                kind = found.no_label
+            elif not has_value:
+                kind = found.passes if _means_pass(label, field) else found.failures
+            elif is_typo_of(_word(label), _word(passing)):
+                kind = found.typos
+            else:
+                kind = found.failures
+            kind[label] = count
+        if not found.passes and (has_value or not found.failures):
+            wanted = f"the label {passing}" if has_value else "a label"
+            values = f" Its values are: {_listed(dict(counts.most_common()))}." if counts else ""
+            raise InputError(f"No judged case has {wanted} in {field}.{values}")
+        return found
+
+    def verdict_of(self, label: str) -> Verdict | None:
+        if label in self.passes:
+            return "no_failure"
+        return "has_failure" if label in self.failures else None
+
+    def notes(self) -> list[str]:
+        kinds = {
+            "Labels taken as passes": self.passes,
+            "Labels taken as failures": self.failures,
+            "Left out as no label": self.no_label,
+            "Left out until you correct them, as likely typos of the passing label": self.typos,
+        }
+        return [f"{kind}: {_listed(counts)}." for kind, counts in kinds.items() if counts]
+
+
+def is_no_label(label: str) -> bool:
+    """Whether it says that nobody has decided, as N/A and unsure do."""
+    word = _word(label)
+    if word in _NO_LABEL_WORDS or _NO_LABEL_MARKS.fullmatch(word):
+        return True
+    distinct = (each for each in _NO_LABEL_WORDS if len(each) >= _SHORTEST_DISTINCT_WORD)
+    return any(is_typo_of(word, each) for each in distinct)
+
+
+def _listed(counts: dict[str, int]) -> str:
+    shown = [f'"{one_line(label, 40)}" ({count:,})' for label, count in counts.items()]
+    if len(shown) > _MOST_LISTED:
+        shown[_MOST_LISTED:] = [f"and {len(shown) - _MOST_LISTED:,} more"]
+    return ", ".join(shown)
 
 
 def _means_pass(label: str, field: str) -> bool:
@@ -41,11 +107,17 @@ def _means_pass(label: str, field: str) -> bool:
     return passes
 
 
+def _is_known_failure(label: str, passing: str) -> bool:
+    """Beside clear, unclear is a verdict. And fail is no typo, though it is a letter from fair."""
+    opposites = [negation + _word(passing) for negation in ("un", "not_")]
+    return _word(label) in (*_FAILURES.split(), *opposites)
+
+
 def _is_same(label: str, other: str) -> bool:
     one, two = (_TRUTH.get(word, word) for word in map(_word, (label, other)))
     return one == two
 
 
 def _word(text: str) -> str:
-    joined = re.sub(r"\b[\s-]+\b", "_", text.strip().casefold())
-    return joined.removesuffix(".0")  # A data frame's 1.
+    joined = re.sub(r"\b[\s-]+\b", "_", text.strip().casefold().replace("\u2019", "'"))
+    return joined.removesuffix(".0").removesuffix(".")  # A data frame writes 1 as 1.0.
