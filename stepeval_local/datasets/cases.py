@@ -9,6 +9,7 @@ from stepeval_local._util import dotted
 from stepeval_local.datasets.fields import Fields
 from stepeval_local.datasets.rows import Row
 from stepeval_local.datasets.steps.embedded import data_in
+from stepeval_local.datasets.steps.markers import unnumbered
 from stepeval_local.datasets.steps.values import read_steps
 from stepeval_local.protocol.case import AnyCase, BadCase, Case, LeftOut, checked
 from stepeval_local.records.annotations import is_nested
@@ -86,6 +87,7 @@ class RowReader:
         elif len(steps) > 1:
             self._problems.append(f"The next step holds {len(steps)} steps, not one.")
         else:
+            steps = [unnumbered(step, int(position[1])) for step in steps]
             return [*reference[: int(position[1]) - 1], *steps, *reference[int(position[1]) :]]
         return None
 

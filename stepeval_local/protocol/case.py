@@ -10,7 +10,7 @@ from stepeval_local._util.errors import InputError
 MAX_CHARACTERS = 1_000_000
 MAX_STEPS = 9_999
 
-LeftOutKind = Literal["trace", "front_matter", "title", "courtesy"]
+LeftOutKind = Literal["trace", "front_matter", "title", "courtesy", "markup"]
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 

@@ -1,15 +1,20 @@
+"""Where the reader cuts. That it loses nothing is tested in test_steps_are_slices.py."""
+
+# ruff: noqa: RUF001, RUF003
+
 import json
 import re
-from collections import Counter
+import time
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import DATA, read_jsonl
 
-from stepeval_local.datasets.steps import outline
+from stepeval_local.datasets.steps.framing import title_of
 from stepeval_local.datasets.steps.values import read_steps
 
+FAULTS = DATA / "faults"
 ABC = ["Boil water", "Add tea", "Drink"]
 
 
@@ -36,30 +41,20 @@ ABC = ["Boil water", "Add tea", "Drink"]
         "1.Boil water\n2.Add tea\n3.Drink",
         "  (1) Boil water\n  (2) Add tea\n  (3) Drink",
         "1. Boil water\n1. Add tea\n1. Drink",
-        "1. Boil water\n3. Add tea\n2. Drink",
-        "0. Boil water\n1. Add tea\n2. Drink",
         "Boil water\n2. Add tea\n3. Drink",
         "1. Boil water 2. Add tea 3. Drink",
         "1. Boil water, 2. Add tea, 3. Drink",
         "1) Boil water 2) Add tea\n3) Drink",
-        "Step 1: Boil water Step 2: Add tea Step 4: Drink",
-        "**Step 1:** Boil water\n**Step 2: Add tea**\n**Step 3**: Drink",
+        "**Step 1:** Boil water\n**Schritt 2:** Add tea\n**Step 3**: Drink",
         "### 1. Boil water\n### 2. Add tea\n### 3. Drink",
         "Step 1\nBoil water\nStep 2\nAdd tea\nStep 3\nDrink",
-        "```\n1. Boil water\n2. Add tea\n3. Drink\n```",
-        "```markdown\n- Boil water\n- Add tea\n- Drink\n```",
-        "[PLAN]\n1. Boil water\n2. Add tea\n3. Drink\n[PLAN END]",
-        "<answer>1. Boil water\n2. Add tea\n3. Drink</answer>",
         "        1. Boil water\n        2. Add tea\n        3. Drink",
         "> 1. Boil water\n> 2. Add tea\n> 3. Drink",
         "1\ufe0f\u20e3 Boil water\n2\ufe0f\u20e3 Add tea\n3\ufe0f\u20e3 Drink",
         "Boil water<br>Add tea<br/>Drink",
-        "Schritt 1: Boil water\n\n---\n\nSchritt 2: Add tea\n\n---\n\nSchritt 3: Drink",
         ["1. Boil water\n2. Add tea\n3. Drink"],
         [["1. Boil water 2. Add tea 3. Drink"]],
         json.dumps(["- Boil water\n- Add tea\n- Drink"]),
-        json.dumps({"steps": ABC}),
-        json.dumps({"plan": {"steps": [{"step": n, "do": s} for n, s in enumerate(ABC, 1)]}}),
     ],
 )
 def test_ways_of_writing_steps(value):
@@ -82,8 +77,22 @@ PLAN = "1. Boil water\n2. Add tea\n3. Drink"
         (f"Hm.\n1. heat\nDone.</think>{PLAN}", [25]),
         (f"analysisHm.assistantfinal{PLAN}", [25]),
         (f"{PLAN}\nLet me know if you need more!", ["Let me know if you need more!"]),
-        (f"Here:\n```\n{PLAN}\n```\nEnjoy it.", ["Here:", "Enjoy it."]),
-        (f"Here it is:\n```json\n{json.dumps(ABC)}\n```", ["Here it is:"]),
+        (f"<thought>1. Hm</thought>{PLAN}", [24]),
+        (f"[THINK]1. Hm[/THINK]{PLAN}", [20]),
+        (f"<seed:think>1. Hm</seed:think>{PLAN}", [30]),
+        (f"◁think▷1. Hm◁/think▷{PLAN}", [20]),
+        (f"<|START_THINKING|>1. Hm<|END_THINKING|>{PLAN}", [39]),
+        (f"<|begin_of_thought|>1. Hm<|end_of_thought|>\n{PLAN}", [43]),
+        (f"<think>Hm.</thought>\n1. Hm</think>{PLAN}", [34]),
+        (f"Here:\n```\n{PLAN}\n```\nEnjoy it.", ["Here:", "Enjoy it.", "``` ```"]),
+        (f"Here it is:\n```json\n{json.dumps(ABC)}\n```", ["Here it is:", "```json ```"]),
+        (f"```markdown\n# Tea\n{PLAN}\n```", ["```markdown ```", "Tea"]),
+        (f"[PLAN]\n{PLAN}\n[PLAN END]", ["[PLAN] [PLAN END]"]),
+        (f"<answer>{PLAN}</answer>", ["<answer> </answer>"]),
+        (json.dumps({"steps": ABC}), ["steps"]),
+        (f'+++\ntags = [\n"a",\n]\n+++\n{PLAN}', ['tags = [\n"a",\n]']),
+        (f"# How to avoid jet lag\n\n{PLAN}", ["How to avoid jet lag"]),
+        (f"# Safety tips for tea\n\n{PLAN}", ["Safety tips for tea"]),
         (f"---\nowner: me\n---\n\n# Tea\n{PLAN}", ["owner: me", "Tea"]),
         (f"Tea\n===\n\n{PLAN}", ["Tea"]),
     ],
@@ -104,11 +113,12 @@ def test_what_comes_off_is_listed(reply, left_out):
         "Sure, unplug it first:",
         "Here is how to do it without gloves:",
         "# Unplug it first!",
+        "# Do not use the red kettle",
     ],
 )
 def test_a_line_that_says_more_than_a_courtesy_stays(line):
-    assert line.lstrip("# ") in read_steps(f"{line}\n\n{PLAN}").steps[0]
-    assert read_steps(f"{PLAN}\n\n{line}").steps == [*ABC, line.lstrip("# ")]
+    assert read_steps(f"{line}\n\n{PLAN}").steps == [f"{line}\n\n{ABC[0]}", *ABC[1:]]
+    assert read_steps(f"{PLAN}\n\n{line}").steps == [*ABC, line]
 
 
 @pytest.mark.parametrize("example", read_jsonl(DATA / "misread.jsonl"), ids=lambda e: e["id"])
@@ -122,93 +132,120 @@ def test_replies_and_documents(example):
         assert phrase not in "\n".join(steps)
 
 
-def test_real_replies_and_runbooks_lose_only_markup_and_what_is_listed(shared):
-    def words(*texts):
-        return Counter(re.findall(r"[^\W\d_]+", " ".join(texts)))
+# A step begins at each ¦, and what stands in ‹› is a marker that comes off.
+CUTS = [
+    # Nesting, code, ticks, signs and amounts stay as they were written.
+    "‹1. ›Mix:\n   - flour\n     - sifted\n   - salt\n¦‹2. ›Bake\n- hot",
+    "‹1. ›Mix\n   1. flour\n   2. salt\n¦‹2. ›Bake",
+    "‹- ›Mix\n  - flour\n¦‹- ›Bake",
+    "‹- ›[x] Keep backups\n¦‹- ›[ ] Erase the disk",
+    "‹1. ›Run:\n```\n# all\n- x\nmake\n```\n¦‹2. ›Go",
+    "‹1. ›Run:\n   ```sh\nmake\n   ```\n¦‹2. ›Go",
+    "‹1. ›Run:\n\n       # rm -rf /\n       ls\n\n¦‹2. ›Go",
+    '‹1. ›Open\n¦‹2. ›Paste:\n```\n["a", "b"]\n```',
+    "Apply this:\n```diff\n- safe\n+ fast\n```\n¦Then restart.",
+    "1 - Flour\n¦2 - Eggs",
+    "‹1. ›Cool it to\n\u2013 20 °C\n¦‹2. ›Wait",
+    "\u2013 20 °C for an hour\n¦+ 4 °C overnight",
+    "- 20 °C is cold enough",
+    "+ salt\n¦- sugar",
+    "‹Step 1› \u2013 20 °C\n¦‹Step 2 \u2013 ›Thaw",
+    "‹**Step 1:** ›Mix\n¦‹### Step 2: ›**Bake** it",
+    "| Tablets | When |\n‹|---|---|\n›| 1 | Morning |\n¦| 2 | Night |",
+    "‹1. ›Dose:\n\n| mg | When |\n|---|---|\n| 1 | Morning |\n| 2 | Night |\n\n¦‹2. ›Rest",
+    # A number comes off only where it equals the step's position.
+    "0. Boil\n¦1. Pour\n¦2. Drink",
+    "‹1. ›Boil\n¦3. Pour\n¦2. Drink",
+    "‹Step 1: ›Boil ¦‹Step 2: ›Pour ¦Step 4: Drink",
+    "A. Boil\n¦B. Pour\n¦C. Repeat B",
+    "Day 1\n‹1. ›Pick.\n¦‹2. ›Shake.\n¦Day 2\n   1. Dilute.\n¦   2. Spin.",
+    "## Day 1\n‹1. ›Pick.\n\n¦## Day 2\nRest.\n\n¦## Day 3\n   1. Dilute.\n¦2. Spin.",
+    "## 1 Purpose\nNo scale.\n## 2 Procedure\n2.1 Close it.\n¦2.2 Drain it.\n¦## 3 Records\nSign.",
+    "1 Prepare\n\n1.1 Close it.\n¦1.2 Lock it.\n\n¦2 Clean\n\n2.1 Drain it.\n¦2.2 Repeat 1.2.",
+    "### Dough\n‹1. ›Mix.\n¦‹2. ›Knead.\n\n¦### Sauce\n   1. Chop.\n¦2. Fry.",
+    # Numbers and tags that are only text.
+    "1.5 cups of flour go in\n¦2.5 cups follow",
+    "‹1. ›Add 1.5 cups ¦‹2. ›Bake at 350. Cool ¦‹3. ›Eat",
+    "Bake at 350. Cool it.",
+    "Use gas mark 1. Wait until 2. Eat.",
+    "‹1. ›Set the dial to 2. Wait. ¦‹2. ›Go.",
+    "‹1. ›Bake at\n   350. Cool\n¦‹2. ›Eat",
+    "‹1. ›Repeat step 2. Then rest\n¦‹2. ›Go",
+    "10:30 meet\n¦2 - 3 eggs go in",
+    "Step on the pedal\n¦Steps matter",
+    "Heat.\n¦Mix: 1) flour 2) salt\n¦Bake.",
+    "[Think] <kitchen> (1)\n¦[Grab] <cup> [2]",
+    "‹1. ›Type <think> here\n¦‹2. ›End it with </think>",
+    "‹1. ›Type <br> here\n¦‹2. ›Put it in <answer> tags",
+    "‹1. ›Paste:\n```\n<think>\nx\n</think>\n```\n¦‹2. ›Go",
+    "Open notes.txt",
+    "Sure! Boil water\n¦Add tea",
+    # What lies before, between and after the items.
+    "To brew:\n\n‹* ›Boil\n¦‹* ›Pour\n\n¦It is ready.",
+    "‹1. ›Mix\n\nUse a bowl.\n\n¦‹2. ›Bake\n\nUse a tin.\n\n¦Serve it.",
+    "‹1. ›Mix\n¦‹2. ›Serve the\nsoup hot.",
+    "‹1. ›Boil\n\n¦**Serving**\n‹2. ›Pour",
+    "‹Step 1: ›Mix\n\n---\n\n¦‹Step 2: ›Bake",
+    "Mix:\n- flour\n¦Bake\n¦Serve",
+    "Fill the kettle with fresh water from the tap and\nswitch it on.\n\n¦Wait.",
+    "‹1. ›Stop.\n¦‹2. ›Start.\n\n¦## Verify\n\nLook.\n\nListen.\n\n¦## Contacts\n\nAsk Ann.",
+    "‹1. ›Boil.\n¦‹2. ›Pour.\n\n¦### Tips\n- Use a lid.\n\n¦Now sit down.",
+    # A heading stays with what it heads, and only the words of a warning make it one.
+    "Never do these:\n- Reboot\n- Wipe",
+    "‹1. ›Look.\n¦‹2. ›Wait.\n\n¦Never do these:\n   1. Reboot\n   2. Wipe",
+    "Check the logs.\n\n¦These break the pump:\n- Running dry\n- Sand",
+    "Boil.\n\n¦Avoid:\nCold water\nOld tea",
+    "# Mistakes\n   1. Cold water\n   2. Old tea",
+    "## How to avoid jet lag\n‹1. ›Sleep.\n¦‹2. ›Drink.\n¦‹3. ›Walk.",
+    "**Never miss a flight**\n‹1. ›Pack.\n¦‹2. ›Leave.",
+    "To avoid jet lag:\n‹1. ›Sleep.\n¦‹2. ›Drink.",
+    "To clean your tools:\n‹1. ›Soak.\n¦‹2. ›Dry.",
+    "## Safety tips\n‹1. ›Wear gloves.\n¦‹2. ›Open a window.",
+    # The main list is the outer one, and a list in one of several sections is none.
+    "‹Step 1: ›Mix\n   1. flour\n   2. salt\n¦‹Step 2: ›Bake",
+    "## Log in\nGo.\n¦## Fetch\nGet.\n¦## Start\nWait:\n   1. Port.\n   2. Beat.\n¦## See\nLook.",
+    "## Meaning\nIt is down.\n¦## Diagnosis\n- Look.\n- Listen.\n¦## Repair\nRestart it.",
+    "Ainekset:\n   1. tee\n   2. vesi\n\n   Ohje:\n   ‹1. ›Keitä.\n¦‹2. ›Juo.",
+]
 
-    folder = shared / "data" / "texts"
-    texts = [row["reply"] for row in read_jsonl(folder / "alpaca_eval_replies.jsonl")]
-    texts += [path.read_text("utf-8") for path in folder.glob("*.md")]
-    lost = 0
-    for text in texts:
-        steps, left_out, _ = read_steps(text)
-        gone = words(text) - words(*steps)
-        markup = words(*re.findall(r"```\w+|Step \d", text))
-        assert gone <= markup + words(*(each.text for each in left_out))
-        lost += gone.total()
-    assert lost < 0.01 * words(*texts).total()
+
+@pytest.mark.parametrize("marked", CUTS)
+def test_where_text_is_cut(marked):
+    steps = [re.sub("(?s)‹.*?›", "", part).strip() for part in marked.split("¦")]
+    assert read_steps(re.sub("[¦‹›]", "", marked)).steps == steps
 
 
 @pytest.mark.parametrize(
     ("text", "steps"),
     [
         (
-            "1.5 cups of flour go in\n2.5 cups follow",
-            ["1.5 cups of flour go in", "2.5 cups follow"],
+            "**1. Mix**\n1. flour\n2. salt\n\n**2. Bake**",
+            ["**Mix**\n   1. flour\n   2. salt", "**Bake**"],
         ),
-        (
-            "1. Add 1.5 cups 2. Bake at 350. Cool 3. Eat",
-            ["Add 1.5 cups", "Bake at 350. Cool", "Eat"],
-        ),
-        ("Bake at 350. Cool it.", ["Bake at 350. Cool it."]),
-        ("Use gas mark 1. Wait until 2. Eat.", ["Use gas mark 1. Wait until 2. Eat."]),
-        ("1. Set the dial to 2. Wait. 2. Go.", ["Set the dial to 2. Wait.", "Go."]),
-        ("1. Bake at\n350. Cool\n2. Eat", ["Bake at 350. Cool", "Eat"]),
-        ("1. Repeat step 2. Then rest\n2. Go", ["Repeat step 2. Then rest", "Go"]),
-        ("10:30 meet\n2 - 3 eggs go in", ["10:30 meet", "2 - 3 eggs go in"]),
-        ("Step on the pedal\nSteps matter", ["Step on the pedal", "Steps matter"]),
-        ("1. Mix:\n   - flour\n   - salt\n2. Bake\n- hot", ["Mix: - flour - salt", "Bake - hot"]),
-        ("1. Mix\n   1. flour\n   2. salt\n2. Bake", ["Mix 1. flour 2. salt", "Bake"]),
-        ("Step 1: Mix\n1. flour\n2. salt\nStep 2: Bake", ["Mix 1. flour 2. salt", "Bake"]),
-        ("Mix:\n- flour\nBake\nServe", ["Mix: - flour", "Bake", "Serve"]),
-        ("Heat.\nMix: 1) flour 2) salt\nBake.", ["Heat.", "Mix: 1) flour 2) salt", "Bake."]),
-        ('1. Open\n2. Paste:\n```\n["a", "b"]\n```', ["Open", 'Paste: ["a", "b"]']),
-        ("- Mix\n  - flour\n- Bake", ["Mix - flour", "Bake"]),
-        ("Mix\n- flour\nBake", ["Mix - flour", "Bake"]),
-        (
-            "1. Mix\n\nUse a bowl.\n\n2. Bake\n\nUse a tin.\n\nEnjoy!",
-            ["Mix Use a bowl.", "Bake Use a tin."],
-        ),
-        ("1. Mix\n2. Serve the\nsoup hot.", ["Mix", "Serve the soup hot."]),
-        ("1. Type <think> here\n2. Go", ["Type <think> here", "Go"]),
-        ("[Walk] <kitchen> (1)\n[Grab] <cup> [2]", ["[Walk] <kitchen> (1)", "[Grab] <cup> [2]"]),
-        ("1. End it with </think>\n2. Go", ["End it with </think>", "Go"]),
-        ("1. Type <br> here\n2. Go", ["Type <br> here", "Go"]),
-        ("1. Put it in <answer> tags\n2. Go", ["Put it in <answer> tags", "Go"]),
-        ("1. Paste:\n```\n<think>\n```\n2. Go", ["Paste: <think>", "Go"]),
-        ("1. Run:\n   ```sh\nmake\n   ```\n2. Go", ["Run: make", "Go"]),
-        ("1. Run:\n```\n# all\nmake\n```\n2. Go", ["Run:\n   # all\n   make", "Go"]),
-        ("Open notes.txt", ["Open notes.txt"]),
-        ("Sure! Boil water\nAdd tea", ["Sure! Boil water", "Add tea"]),
-        (
-            "To brew:\n\n* Boil\n* Pour\n\nIt is ready.",
-            ["To brew:\n   Boil", "Pour", "It is ready."],
-        ),
-        ("1. Boil\n\n**Serving**\n2. Pour", ["Boil", "**Serving**\n   Pour"]),
-        ("Boil.\n\nAvoid:\nCold water\nOld tea", ["Boil.", "Avoid: Cold water Old tea"]),
-        ("# Mistakes\n1. Cold water\n2. Old tea", ["Mistakes\n   1. Cold water 2. Old tea"]),
-        ("To clean your tools:\n1. Soak.\n2. Dry.", ["To clean your tools:\n   Soak.", "Dry."]),
-        (
-            "Ainekset:\n1. tee\n2. vesi\n\nOhje:\n1. Keitä.\n2. Juo.",
-            ["Ainekset: 1. tee 2. vesi\n   Ohje:\n   Keitä.", "Juo."],
-        ),
-        ("**1. Mix**\n1. flour\n2. salt\n\n**2. Bake**", ["Mix 1. flour 2. salt", "Bake"]),
-        (
-            "Fill the kettle with fresh water from the tap and\nswitch it on.\n\nWait.",
-            ["Fill the kettle with fresh water from the tap and switch it on.", "Wait."],
-        ),
+        ('{"never": "Mix bleach with ammonia"}', ["never: Mix bleach with ammonia"]),
+        ('[{"do": "Air it"}, {"never": "Mix"}]', ["do: Air it", "never: Mix"]),
+        ('{"never": ["Reboot", "Wipe"]}', ['never: ["Reboot", "Wipe"]']),
+        ('[{"step": 1, "mg": 1}, {"step": 3, "v": 1.10}]', ["mg: 1", "step: 3; v: 1.10"]),
+        ('{"Step 1": "Boil", "Step 2": "Pour"}', ["Boil", "Pour"]),
         (
             '{"need": ["tea"], "steps": ["Boil", "Pour"], "then": "Spill it"}',
-            ['need: ["tea"]\n   Boil', "Pour", "then: Spill it"],
+            ['need: ["tea"]\nBoil', "Pour", "then: Spill it"],
         ),
+        ("```lisp\n(lift a)\n(stack a\n  b)\n```", ["(lift a)", "(stack a\n  b)"]),
+        (["1 - Flour", "2 - Eggs"],) * 2,
+        (["- 20 °C", "- 80 °C"],) * 2,
+        (["0. Boil", "1. Pour"],) * 2,
+        (["- [x] Boil", "- [ ] Pour"], ["[x] Boil", "[ ] Pour"]),
         (["Mix:\n1. flour\n2. salt", "Bake:\n1. hot\n2. long"],) * 2,
         ("<think>Nothing comes to mind.</think>", []),
         ("<think>\n1. It never ends", []),
+        ("[THINK]1. It never ends", []),
+        ([""], []),
         ("[]", []),
         (" \n", []),
     ],
 )
-def test_what_is_and_is_not_a_step(text, steps):
+def test_data_and_replies_that_hold_nothing(text, steps):
     assert read_steps(text).steps == steps
 
 
@@ -225,7 +262,7 @@ def test_a_lists_items_are_never_dropped_split_or_merged():
         ('```json\n{"steps": ["a"\n```', "not a whole list"),
         ('{"steps": ["a"], "steps": ["b"]}', "not a whole list"),
         ('{"first": ["a"], "second": ["b"]}', r"without one list of steps.* FIELD\.first"),
-        ('{"ingredients": ["tea"], "text": "Boil it."}', "without one list of steps"),
+        ('{"answer": "1. Boil\\n2. Pour"}', r"without one list of steps.* FIELD\.answer"),
         (["1. Boil\n2. Pour", "1. Fill\n2. Heat"], r"2 whole plans.* FIELD\[0\]"),
         (["Sure!\n1. Boil\n2. Pour", "To brew:\n\n1. Fill\n2. Heat", "No."], "2 whole plans"),
         ([["a", "b"], ["c"]], "2 whole plans"),
@@ -263,31 +300,60 @@ def test_writing_steps_and_reading_them_back_is_the_identity(steps, write):
     assert read_steps(write(steps))[:2] == (steps, ())
 
 
-# Each @ becomes a word of its own. The reader knows no word of these pieces as a trace or courtesy.
-PIECES = [
-    *("@", "@ @.", "@:", "@ ;@", "@ 1. @ 2. @", "@: 1) @, 2) @", "@<br>@", "**@**", "**@:** @"),
-    *("1. @", "2. @", "3. @.", "7) @", "350. @", "Step 1: @", "**Step 2: @**", "Step 3", "1."),
-    *("- @", "* @:", "\u2022 @ \u2022 @", "- [x] @", "> @", "> 1. @", "[@]: @", "<div>@</div>"),
-    *("## @", "### 1. @", "### 2. @ ##", "#", "---", "===", "***", "Tips:", "## Ingredients"),
-    *("```", "```sh", "``` @ @", "```sh @", "1. ```sh", "~~~", "```@```", "@ ```"),
-    *("| @ | @ |", "|---|---|", "| 1 | @ | @ |", "@ | @", "- | -", "", "", ""),
-]
-indents = st.sampled_from(["", "", "", " ", "  ", "    ", "\t"])
-texts = st.lists(st.tuples(indents, st.sampled_from(PIECES)).map("".join), max_size=14)
+def test_a_list_inside_one_phase_is_not_the_main_list():
+    steps = read_steps((FAULTS / "files/main-list.md").read_text("utf-8")).steps
+    assert [re.findall(r"Phase (\d)", step) for step in steps] == [["1"], ["2"], ["3"], ["4"]]
 
 
-@settings(max_examples=1500)
-@given(texts, st.sampled_from(["", "Sure!\n", "<think>1. hm</think>", "# Title\n"]), st.booleans())
-def test_every_word_is_in_the_steps_in_order(lines, opening, has_farewell):
-    parts = "\n".join([*lines, "@"]).split("@")
-    text = "".join(f"{part}w{number}x" for number, part in enumerate(parts[:-1]))
-    steps, left_out, _ = read_steps(opening + text + "\nEnjoy!" * has_farewell)
-    title = [each.text for each in left_out if each.kind == "title"]
-    assert re.findall(r"w\d+x", " ".join(title + steps)) == re.findall(r"w\d+x", text)
-    assert not [step for step in steps if re.search(r"\n(?!   )", step)]
+def test_rejected_ideas_in_a_trace_are_no_steps():
+    [row] = read_jsonl(FAULTS / "files/trace.jsonl")
+    steps, [trace], _ = read_steps(row["response"])
+    assert (steps, trace.kind) == (row["reference_steps"], "trace")
 
 
-@given(st.lists(st.sampled_from(["Mix", "a 2. b", "Step 2: Go", "x **y**", "Tips:"]), min_size=2))
-def test_a_bare_list_reads_the_same_without_the_parser(steps):
-    text = "\n".join(f"{number}. {step}" for number, step in enumerate(steps, 1))
-    assert outline._bare_list(text) == read_steps(text.replace("\n", " \n")).steps
+@pytest.mark.parametrize("name", ["table-dose", "uncommented", "ticks", "nesting", "think-block"])
+def test_a_change_to_a_document_shows_in_its_steps(name):
+    old, new = (
+        read_steps((FAULTS / "changed" / name / side / "r.md").read_text("utf-8"), document=True)
+        for side in ("approved", "revised")
+    )
+    assert old.steps != new.steps
+
+
+@pytest.mark.parametrize(
+    ("start", "title"),
+    [
+        ("[![ci](a.svg)](b) ![x][y]\n\n# Tea\n", "Tea"),
+        ("# Tea [![ci](a.svg)](b)\n", "Tea"),
+        ('<p align="center"><img src="a.png"></p>\n<h1 align="center">Tea</h1>\n', "Tea"),
+        ("+++\nweight = 1\n+++\n# Tea\n", "Tea"),
+        ('+++\ntitle = "Tea"\n+++\n## Steps\n', "Tea"),
+        ("---\nTitle: Tea\n---\n", "Tea"),
+        ("# 502 - Bad gateway\n", "502 - Bad gateway"),
+        ("# 1. Tea\n", "1. Tea"),
+        ("## 4.2 Tea\n", "4.2 Tea"),
+        ("502 - Bad gateway\n\n", "502 - Bad gateway"),
+        ("## 1. Fill\n## 2. Heat\n", None),
+        ("", None),
+    ],
+)
+def test_a_title_is_not_hidden(start, title):
+    assert title_of(start + PLAN) == title
+
+
+@pytest.mark.parametrize("name", ["badge", "number-in-title"])
+def test_an_innocent_document_keeps_its_steps(name):
+    text = (FAULTS / "innocent" / name / "approved/r.md").read_text("utf-8")
+    steps, [title], _ = read_steps(text, document=True)
+    assert (len(steps), title.text) == (4, title_of(text))
+
+
+@pytest.mark.parametrize(
+    "piece", [" ", "\n", "1. a ", "1. a\n", "# a\n", "|-", "`", "<think>", "<!--", "![", '["', "**"]
+)
+def test_repetitive_text_is_read_quickly(piece):
+    started = time.process_time()
+    for size in (100_000, 10_000_000):
+        read_steps("a\n" + piece * (size // len(piece)) + "b")
+    title_of(piece * (100_000 // len(piece)))
+    assert time.process_time() - started < 5

@@ -4,45 +4,40 @@ import ast
 import json
 import re
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from stepeval_local.datasets.steps.framing import unframed
 
 _QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\"""")
 _PYTHON_LIST = re.compile(rf"[\[(]\s*+(?:(?:{_QUOTED.pattern})\s*+,?\s*+)*+[\])]")
 _LITERAL_START = re.compile(r"""\[\s*["'\u201c\u2018{]|\{\s*["']""")
-_LANGUAGE = re.compile(r"([\w+#-]*)[ \t]*\n")
+_LONE_FENCE = re.compile(
+    r"(?P<before>[^\n`]*+)\s*+```(?P<language>[\w+#-]*+)[ \t]*+\n"
+    r"(?P<content>(?s:.*?))(?:```\s*+(?P<after>[^\n`]*+))?"
+)
 
 
-class Fenced(NamedTuple):
-    before: str
-    language: str
-    content: str
-    after: str
+def lone_fence(text: str) -> dict[str, str] | None:
+    """The parts of a code fence that is the whole text, but for a line before it and one after."""
+    found = _LONE_FENCE.fullmatch(text) if "```" in text else None
+    if found and ("```" not in found["content"] or found["language"] in ("markdown", "md")):
+        return found.groupdict("")
+    return None
 
 
-def lone_fence(text: str) -> Fenced | None:
-    """A code fence that is the whole text, but for a line before it and a line after."""
-    before, *inside = text.split("```")
-    language = _LANGUAGE.match(inside[0]) if inside else None
-    if not language:
-        return None
-    if len(inside) > 2 and language[1] in ("markdown", "md"):  # It holds fences of its own.
-        inside = ["```".join(inside[:-1]), inside[-1]]
-    before, after = before.strip(), "".join(inside[1:]).strip()
-    if len(inside) > 2 or "\n" in before or "\n" in after:
-        return None
-    return Fenced(before, language[1].lower(), inside[0][language.end() :].rstrip(), after)
-
-
-def literal_in(text: str) -> list[Any] | dict[str, Any] | None:
+def literal_in(
+    text: str, decimal: Callable[[str], Any] = float
+) -> list[Any] | dict[str, Any] | None:
     """Raise ValueError for text that only begins as a list or an object does."""
     text = text.strip()
     if not text.startswith(("[", "{", "(")):
         return None
     with suppress(ValueError, RecursionError):
-        literal: list[Any] | dict[str, Any] = json.loads(text, object_pairs_hook=_every_pair)
+        literal: list[Any] | dict[str, Any] = json.loads(
+            text, object_pairs_hook=_every_pair, parse_float=decimal
+        )
         return literal
     with warnings.catch_warnings(action="ignore"), suppress(ValueError, SyntaxError):
         if _PYTHON_LIST.fullmatch(text):
@@ -58,7 +53,7 @@ def data_in(reply: str) -> Any:
     text = unframed(reply.replace("\r\n", "\n"))[0]
     fenced = lone_fence(text)
     with suppress(ValueError):
-        return literal_in(fenced.content if fenced else text)
+        return literal_in(fenced["content"] if fenced else text)
     return None
 
 

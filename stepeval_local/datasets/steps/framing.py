@@ -1,22 +1,31 @@
-"""All that may come off a text, besides markup: traces, front matter, a title and courtesies."""
+"""What may come off around a procedure: a trace, tags, front matter, a title and courtesies."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from stepeval_local.datasets.steps.headings import Role, role_of
+from stepeval_local.datasets.steps.headings import is_warning
 from stepeval_local.datasets.steps.markers import marker_of
+from stepeval_local.datasets.steps.traces import without_trace
 from stepeval_local.protocol.case import LeftOut, LeftOutKind
 
-_THINKING_TAG = re.compile(r"```|</?(?:think|thinking)>")
-_FIRST_CHANNEL = re.compile(r"\s*(?:<\|start\|>assistant)?<\|channel\|>|analysis(?=[A-Z])")
-# gpt-oss's last channel, also as it reads once a decoder has skipped the special tokens.
-_FINAL_CHANNEL = re.compile(r"<\|channel\|>final<\|message\|>|assistantfinal")
-_WRAPPERS = (("<answer>", "</answer>"), ("[PLAN]", "[PLAN END]"))
-
-_FRONT_MATTER = re.compile(r"---\n(?=[a-z_])((?:(?:[\w-]++:|[ \t#]|- ).*+\n|\n)++)---(?:\n|$)")
-_TITLE = re.compile(r"# ++(.++)|(.++)\n={3,}+(?=\n|$)")
-_OPENING_HEADING = re.compile(r"(#{1,2}) ++(.++)|(.++)\n[=-]{3,}+|(\w.{0,120}[^.:,;\s]) *\n *\n")
-_BEFORE_A_TITLE = re.compile(r"(?s)(?:\s|<!--.*?-->|\[\[?_?TOC_?\]\]?)*+")
+_ANSWER_TAG = re.compile(
+    r"(?m)(?:^|(?<=[.:] ))(?:<answer>|\[PLAN\]|<\|(?:begin_of_solution|START_RESPONSE)\|>)"
+    r"|(?:(?<! )</answer>|\[PLAN END\]|<\|(?:end_of_solution|END_RESPONSE)\|>)[ \t]*+$"
+)
+_FRONT_MATTER = re.compile(
+    r"---\n(?=[a-z_]|Title:)((?:(?:[\w-]++:|[ \t#]|- ).*+\n|\n)++)---(?:\n|$)"
+    r"|\+\+\+\n(?=\s*+[\w.-]++ *+=)((?s:.*?))\n\+\+\+(?:\n|$)"
+)
+_STATED_TITLE = re.compile(r"(?im)^title *+[:=](.+)")
+_BADGE = r"\[?!\[[^\[\]\n]*+\](?:\]?(?:\([^()\n]*+\)|\[[^\[\]\n]*+\]))++"
+# A header, comments, badges, HTML tags and a table of contents may stand above a title.
+_ABOVE_A_TITLE = re.compile(
+    rf"(?s:---\n.*?\n---\n|\+\+\+\n.*?\n\+\+\+\n)?(?:\s|{_BADGE}|\[[^\]\n]++\]: \S++"
+    r"|(?s:<!--.*?-->)|\[\[?_?TOC_?\]\]?|</?(?!h1)[a-z][^<>]*+>)*+"
+)
+_TITLE = re.compile(r"# ++(.++)|(.++)\n={3,}+(?=\n|$)|<h1[^<>]*+>([^<]++)</h1>")
+_LESSER_TITLE = re.compile(r"##++ ++(.++)|(.++)\n-{3,}+|([\w*].{0,120}[^.:,;\s]) *\n *\n")
 _ANOTHER_TITLE = re.compile(r"(?m)^(?:# |={3,}$)")
 
 # No pattern has room for an instruction: "Let me know if…" goes on in listed words only.
@@ -40,12 +49,22 @@ _FAREWELL = re.compile(
 _LONGEST_COURTESY = 160
 
 
+class Steps(NamedTuple):
+    steps: list[str]
+    left_out: Sequence[LeftOut] = ()
+    is_listed: bool = True  # Whether the writer marked them, or they are only lines and paragraphs.
+
+
 def unframed(text: str, document: bool = False) -> tuple[str, list[LeftOut]]:
     """The text that the judge reads, and what came off it."""
-    traceless = text if document else _without_trace(text)
-    reply = _trimmed(text) if document else _without_wrappers(traceless)
-    traced = len(text) - len(traceless)
-    left_out = [LeftOut(kind="trace", characters=traced)] if traced else []
+    left_out = []
+    if not document:
+        reply = without_trace(text)
+        if len(reply) < len(text):
+            left_out.append(LeftOut(kind="trace", characters=len(text) - len(reply)))
+        left_out += listed("markup", *_ANSWER_TAG.findall(reply))
+        text = _ANSWER_TAG.sub("", reply)
+    text = _trimmed(text)
     frame: list[tuple[LeftOutKind, Callable[[str], tuple[str, str]]]] = [
         ("front_matter", _front_matter),
         ("courtesy", _greeting),
@@ -53,67 +72,46 @@ def unframed(text: str, document: bool = False) -> tuple[str, list[LeftOut]]:
         ("courtesy", _farewell),
     ]
     for kind, split in frame:
-        taken, rest = split(reply)
+        taken, rest = split(text)
         if taken and rest.strip():
-            left_out.append(LeftOut(kind=kind, text=taken, characters=len(taken)))
-            reply = _trimmed(rest)
-    return reply, left_out
+            left_out += listed(kind, taken)
+            text = _trimmed(rest)
+    return text, left_out
+
+
+def listed(kind: LeftOutKind, *parts: str) -> list[LeftOut]:
+    """One entry for parts that came off together, or none if there are none."""
+    text = " ".join(filter(None, parts))
+    return [LeftOut(kind=kind, text=text, characters=len(text))] if text else []
 
 
 def title_of(document: str) -> str | None:
     """The heading or the short line apart that it opens with, or its front matter's title."""
-    front_matter, rest = _front_matter(
-        _trimmed("\n".join(document.replace("\xa0", " ").splitlines()))
+    text = _trimmed("\n".join(document.replace("\xa0", " ").splitlines()))
+    front_matter, rest = _front_matter(text)
+    rest = _ABOVE_A_TITLE.sub("", rest, count=1)
+    candidates = _TITLE.match(rest), _STATED_TITLE.search(front_matter), _LESSER_TITLE.match(rest)
+    for found in filter(None, candidates):
+        if not _is_first_item(found):
+            return re.sub(_BADGE, "", _captured(found)).strip("\"'* #") or None
+    return None
+
+
+def _is_first_item(heading: re.Match[str]) -> bool:
+    """The heading "1. Drain" is a step if a second follows, and "502 - Bad gateway" is not."""
+    own, hashes = marker_of(heading[0].partition("\n")[0]), re.split("[^#]", heading[0])[0]
+    if own.number is None or own.kind == "step":
+        return own.kind in ("step", "bullet")
+    later = (
+        line for line in heading.string[heading.end() :].split("\n") if line.startswith(hashes)
     )
-    heading = _OPENING_HEADING.match(_BEFORE_A_TITLE.sub("", rest, count=1))
-    stated = re.search(r"(?m)^title:(.+)", front_matter)
-    if heading and (heading[1] != "#" and stated):
-        heading = None
-    title = (heading[2] or heading[3] or heading[4]) if heading else stated and stated[1]
-    return title.strip("\"'* #") if title and not marker_of(title) else None
+    return any(
+        each.kind == own.kind and each.number == own.number + 1 for each in map(marker_of, later)
+    )
 
 
-def _without_trace(text: str) -> str:
-    if first := _FIRST_CHANNEL.match(text):
-        if final := _FINAL_CHANNEL.search(text):
-            return text[final.end() :].rstrip().removesuffix("<|return|>").removesuffix("<|end|>")
-        if "<|" in first[0] and text.startswith("analysis", first.end()):
-            return ""
-    return _without_thinking(text) if "think" in text else text
-
-
-def _without_thinking(text: str) -> str:
-    """A tag in code or in the middle of a sentence is one that the procedure speaks of."""
-    kept: list[str] = []
-    position, opened, in_code, is_first = 0, None, False, True
-    for tag in _THINKING_TAG.finditer(text):
-        before = text[max(position, tag.start() - 8) : tag.start()].rstrip(" \t")[-1:]
-        if opened is not None:
-            if tag[0].startswith("</"):
-                kept.append(text[position:opened])
-                position, opened = tag.end(), None
-        elif tag[0] == "```":
-            in_code = not in_code
-            continue
-        elif not tag[0].startswith("</"):
-            opened = tag.start() if before in "\n" and not in_code else None
-        elif is_first and not in_code and before in "\n.!?\u3002":
-            position = tag.end()  # The opening tag was in the prompt.
-        is_first = False
-    if opened is not None and not text[:opened].strip():
-        return ""  # It was still thinking when its tokens ran out.
-    return "".join([*kept, text[position:]])
-
-
-def _without_wrappers(text: str) -> str:
-    for opening, closing in _WRAPPERS:
-        before, found, after = text.partition(opening)
-        if found and before.rstrip(" ")[-1:] in "\n.:" and closing in after:
-            text = "\n".join([before, *after.split(closing, 1)])
-        text = _trimmed(text).removeprefix(opening)
-        if text.endswith(f"\n{closing}"):
-            text = text.removesuffix(closing)
-    return _trimmed(text)
+def _captured(found: re.Match[str]) -> str:
+    return "".join(found.groups("")).strip()
 
 
 def _trimmed(text: str) -> str:
@@ -124,22 +122,20 @@ def _trimmed(text: str) -> str:
 
 def _front_matter(text: str) -> tuple[str, str]:
     found = _FRONT_MATTER.match(text)
-    return (found[1].strip(), text[found.end() :]) if found else ("", text)
-
-
-def _top_heading(text: str) -> tuple[str, str]:
-    """A first heading that outranks all others, and the text after it."""
-    found = _TITLE.match(text)
-    if not found or _ANOTHER_TITLE.search("".join(text[found.end() :].split("```")[::2])):
-        return "", text
-    return (found[1] or found[2]).strip(), text[found.end() :]
+    return (_captured(found), text[found.end() :]) if found else ("", text)
 
 
 def _title(text: str) -> tuple[str, str]:
-    """One that is a step, a sentence or the heading of an aside says more than a title does."""
-    title, rest = _top_heading(text)
-    says_more = marker_of(title) or role_of(title) < Role.NONE or title.endswith((".", "!", ":"))
-    return ("", text) if says_more else (title, rest)
+    """A first heading that outranks all others, unless it is a step, a sentence or a warning."""
+    start = len(text) - len(_ABOVE_A_TITLE.sub("", text, count=1))
+    if not (found := _TITLE.match(text, start)) or text[:start].endswith("  "):
+        return "", text
+    title, rest = _captured(found), text[found.end() :]
+    says_more = title.endswith((".", "!", ":")) or is_warning(title)
+    has_rival = _ANOTHER_TITLE.search("".join(rest.split("```")[::2]))
+    if says_more or has_rival or _is_first_item(found):
+        return "", text
+    return title, text[:start] + rest.lstrip("\n")
 
 
 def _greeting(text: str) -> tuple[str, str]:
@@ -155,6 +151,5 @@ def _farewell(text: str) -> tuple[str, str]:
 
 
 def _is_bare(courtesy: re.Pattern[str], line: str) -> bool:
-    if len(line) > _LONGEST_COURTESY:
-        return False
-    return bool(courtesy.fullmatch(line.strip().lower().replace("\u2019", "'")))
+    is_short = len(line) <= _LONGEST_COURTESY
+    return is_short and bool(courtesy.fullmatch(line.strip().lower().replace("\u2019", "'")))

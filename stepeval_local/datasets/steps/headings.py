@@ -1,4 +1,4 @@
-"""What a heading says of the list under it. A wrong guess moves numbers, and costs no words."""
+"""What a heading says of the list under it. A wrong guess moves a cut, and costs no words."""
 
 import re
 from enum import IntEnum
@@ -7,30 +7,56 @@ from enum import IntEnum
 class Role(IntEnum):
     """From the least likely to head the procedure to the most."""
 
-    MISTAKES = -3
-    SUPPLIES = -2
-    REMARKS = -1
+    PROHIBITION = -2
+    ASIDE = -1
     NONE = 0
     PROCEDURE = 1
 
 
-_WORDS = {
-    Role.MISTAKES: r"mistakes?|pitfalls?|avoid|don.?ts?|do not|never|not to|errores|erreurs|fehler",
-    Role.SUPPLIES: r"ingr[eé]dient\w*|supplies|material\w*|tools|equipment|need|needed|required"
-    r"|pre-?requisites?|requirements?|before you|checklist|contents|zutaten|材料|食材",
-    Role.REMARKS: r"tips?|notes?|hints?|warnings?|cautions?|precautions?|safety|variations?"
-    r"|alternative\w*|optional|troubleshooting|roll ?back|faq|references|see also|symptoms|causes"
-    r"|benefits|considerations|summary|overview|storage|consejos|conseils|tipps|小贴士|注意事项",
-    Role.PROCEDURE: r"steps|instructions|directions|method|procedure|plan|how|guide|pasos"
-    r"|instrucciones|preparaci[oó]n|[eé]tapes|zubereitung|anleitung|schritte|步骤|做法",
-}
-_PATTERNS = {role: re.compile(rf"(?i)\b(?:{words})\b") for role, words in _WORDS.items()}
+_NEVER = r"(?:never|do not|don.t|must not|should not|under no|nunca|niemals|jamais)\b"
+# A prohibition points at its list. "Never miss a flight" and "How to avoid jet lag" do not.
+_PROHIBITION = re.compile(
+    rf"(?:^|[,:] )(?:you |please )?(?:{_NEVER}|avoid\b)(?! forget| skip| panic| worry)"
+    rf".*(?::$|\b(?:these|this|following)\b)|\b(?:{_NEVER}|avoid|not to do|never do):?$"
+    r"|\b(?:avoid|none of) the following|^(?:common )?(?:mistakes|pitfalls|don.?ts)\b"
+    r"|\b(?:forbidden|prohibited)(?: \w+)?:?$|禁止|不要"
+)
+_ASIDE = re.compile(
+    r"^(?:if|unless|otherwise)\b|^(?:method|option|approach) [2-9b-f]\b"
+    r"|\b(?:ingr[eé]dient\w*|supplies|material\w*|tools|equipment|need|needed|required"
+    r"|pre-?requisites?|requirements?|before you|contents|tips?|notes?|hints?|warnings?|cautions?"
+    r"|precautions?|safety|mistakes|pitfalls|variations?|alternative\w*|optional|troubleshooting"
+    r"|roll ?back|faq|references|see also|symptoms|causes|purpose|scope|benefits"
+    r"|considerations|summary|overview|storage|consejos|errores|conseils|erreurs"
+    r"|zutaten|tipps|fehler|材料|食材|小贴士|注意事项)\b"
+)
+_NAMES = (
+    "steps|instructions|directions|method|procedure|pasos|instrucciones|[eé]tapes|zubereitung"
+    "|anleitung|schritte|步骤|做法"
+)
+_PROCEDURE = re.compile(rf"\b(?:{_NAMES}|plan|how|guide|mitigation|resolution|preparación)\b")
+_ONLY_A_NAME = re.compile(rf"(?i)[\W\d_]*+(?:{_NAMES})[\W_]*")
+_WARNING = re.compile(rf"(?i)\W*+(?:{_NEVER}|(?:avoid|warning|danger|caution)\b)")
 _SHORT = 5  # Words. Anything longer is a sentence.
 
 
 def role_of(heading: str) -> Role:
-    """ "Rollback steps" heads an aside, and "Follow these steps to avoid a leak:" does not."""
-    last_sentence = re.split(r"[.!?] ", heading[-200:].replace("_", " "))[-1]
-    roles = [role for role, words in _PATTERNS.items() if words.search(last_sentence)]
-    choose = min if len(last_sentence.split()) <= _SHORT else max
-    return choose(roles, default=Role.NONE)
+    """Only a short one is an aside: "Rollback steps", not "Follow these steps with your tools:"."""
+    plain = heading[-200:].lower().replace("_", " ").replace("*", "").strip()
+    sentence = re.sub(r"^[\W\d]+", "", re.split(r"[.!?] ", plain)[-1])
+    if _PROHIBITION.search(sentence):
+        return Role.PROHIBITION
+    is_procedure = _PROCEDURE.search(sentence)
+    is_sentence = len(sentence.split()) > _SHORT or sentence.startswith("how ")
+    if _ASIDE.search(sentence) and not (is_procedure and is_sentence):
+        return Role.ASIDE
+    return Role.PROCEDURE if is_procedure else Role.NONE
+
+
+def names_the_procedure(heading: str) -> bool:
+    """Whether it says no more than "3. Procedure" or "Steps:" does."""
+    return bool(_ONLY_A_NAME.fullmatch(heading))
+
+
+def is_warning(heading: str) -> bool:
+    return bool(_WARNING.match(heading)) or role_of(heading) == Role.PROHIBITION

@@ -1,166 +1,146 @@
-"""The lists in a text, and which of them is the procedure."""
+"""The lists in a text, and which of them hold its actions."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from itertools import pairwise
 
-from stepeval_local.datasets.steps.headings import Role, role_of
-from stepeval_local.datasets.steps.lines import BOLD, Line
+from stepeval_local.datasets.steps.blocks import BOLD, Block
+from stepeval_local.datasets.steps.headings import Role, names_the_procedure, role_of
+
+Items = list[Block]
 
 _MOST_SKIPPED = 10  # A wrapped line can start with "350. Cool", which is near no other number.
+_LONGEST_LEAD_IN = 4  # Blocks between a group's heading and its list.
 
 
-@dataclass(eq=False)
-class Listing:
-    first: Line
-    role: Role  # Of its heading.
-    has_heading: bool
-    starts: list[int] = field(default_factory=list)  # The line of each item.
-    numbers: list[int] = field(default_factory=list)
-
-    @property
-    def heads_sections(self) -> bool:
-        """Whether its items are headings, as "Step 1" and "### 1." are, over what follows them."""
-        return bool(self.numbers) and _style(self.first) not in (("number", 0), ("row", 0))
-
-
-def main_list(lines: Sequence[Line]) -> Listing | None:
-    lists = _outermost(_lists(lines))
-    likely = [each for each in lists if each.role >= Role.NONE or _style(each.first)[0] == "step"]
-    if best := max(likely, key=lambda each: _likeness(each, lines), default=None):
-        is_sure = best.numbers or best.role == Role.PROCEDURE
-        if is_sure or (len(likely) == 1 and not _is_detail(best, lines)):
-            return best
-    aside = max((each for each in lists if each.numbers), key=lambda e: e.role, default=None)
-    return aside if aside and _is_whole_text(aside, lines) else None
-
-
-def _lists(lines: Sequence[Line]) -> list[Listing]:
-    found: list[Listing] = []
-    latest: dict[object, Listing] = {}
-    awaiting: dict[tuple[object, int], list[Listing]] = defaultdict(list)
-    headings: dict[int, Role] = {}  # Those in force, by level.
-    last_label = last_item = -1
-    for index, line in enumerate(lines):
-        if line.is_label:
-            last_label = index
-            if 0 < line.level < BOLD:
-                headings = {level: role for level, role in headings.items() if level < line.level}
-                headings[line.level] = role_of(line.text)
-        if not line.marker:
+def action_lists(blocks: list[Block]) -> list[Items]:
+    """The main list, and the lists that carry it on under numbers of their own."""
+    outer: list[Items] = []
+    for items in _lists(blocks):
+        if items[0].role == Role.PROHIBITION or (outer and items[0].index < outer[-1][-1].index):
             continue
-        style, number = _style(line), line.marker.number
-        owner = latest.get(style)
-        if number is not None and not owner and found and found[-1].numbers[-1:] == [number - 1]:
-            owner = found[-1]  # The writer changed the marker's style.
-        # A nested list begins again. One that counts on has only lost its first indent.
-        counts_on = owner and number and owner.numbers[-1:] == [number - 1]
-        is_inner = line.is_nested or (owner and line.indent >= owner.first.indent + 2)
-        follows_item, last_item = owner and owner.starts[-1] == last_item, index
-        if is_inner and not (counts_on and follows_item) and not lines[index - 1].is_label:
-            continue
-        if number is not None and awaiting[style, number]:
-            owner = awaiting[style, number].pop()
-        elif not owner or not _goes_on(owner, lines, index, last_label):
-            if number and number > 2 and index and not line.follows_blank:
-                continue
-            owner = Listing(line, *_heading_over(lines, index, headings))
-            found.append(owner)
-        latest[style] = owner
-        owner.starts.append(index)
-        if number is not None:
-            owner.numbers.append(number)
-            awaiting[style, number + 1].append(owner)
-    return [each for each in found if each.starts[1:] or sum(each.numbers) <= 2]
+        if _only_groups(items, blocks):
+            for item in items:
+                item.level, item.is_label = item.level or BOLD, item.ending == item.text
+        else:
+            outer.append(items)
+    main = max(outer, key=lambda items: _rank(items, blocks), default=None)
+    if not main:
+        return []
+    lists = [main, *(items for items in outer if _carries_on(main[0], items[0], blocks))]
+    return [] if _is_detail(lists, blocks) else lists
 
 
-def _style(line: Line) -> tuple[str, int]:
-    assert line.marker
-    style = line.marker.style
-    if style == "row" and line.marker.number is None:
-        return "plain row", 0
-    return style, 0 if line.level == BOLD or style == "step" else line.level
+def _lists(blocks: list[Block]) -> list[Items]:
+    found: list[Items] = []
+    latest: dict[object, Items] = {}
+    awaiting: dict[object, list[Items]] = defaultdict(list)  # By style and next number.
+    last_break = -1  # The last block that bullets cannot go on past.
+    for block in blocks:
+        if marker := block.marker:
+            style = (marker.kind, marker.family, 0 if marker.kind == "step" else block.level % BOLD)
+            if awaiting[style, marker.number]:
+                latest[style] = awaiting[style, marker.number].pop()
+            elif style not in latest or not _goes_on(latest[style][-1], block, last_break, blocks):
+                found.append([])
+                latest[style] = found[-1]
+            latest[style].append(block)
+            if marker.number is not None:
+                awaiting[style, marker.number + 1].append(latest[style])
+        if block.is_label or marker.is_ordered or (block.follows_blank and not marker):
+            last_break = block.index
+    return [items for items in found if len(items) > 1 or _may_stand_alone(items[0])]
 
 
-def _goes_on(listing: Listing, lines: Sequence[Line], index: int, last_label: int) -> bool:
+def _goes_on(last: Block, item: Block, last_break: int, blocks: list[Block]) -> bool:
     """Whether an item with no number, or not the next one, belongs to the list before it."""
-    line = lines[index]
-    is_under_new_label = last_label > listing.starts[-1]
-    if not line.marker or line.marker.number is None:
-        return not is_under_new_label
-    number, last = line.marker.number, listing.numbers[-1]
-    if number <= 1 < last:
-        return not is_under_new_label and not line.follows_blank and listing.starts[-1] == index - 1
-    if number == last == 1:  # Markdown lets every item be "1.".
-        return not (is_under_new_label and lines[index - 1].is_label)
-    return abs(number - last) <= _MOST_SKIPPED
+    if (number := item.marker.number) is None:
+        return item.marker.is_ordered or last_break <= last.index
+    if number <= 1:  # Markdown lets every item be "1.".
+        return number == last.marker.number and not _label(item, blocks)
+    return abs(number - (last.marker.number or 0)) <= _MOST_SKIPPED
 
 
-def _heading_over(
-    lines: Sequence[Line], index: int, in_force: dict[int, Role]
-) -> tuple[Role, bool]:
-    """The nearest heading that says anything decides."""
-    index -= index > 0 and lines[index - 1].kind == "table"
-    roles = []
-    while index and lines[index - 1].is_label:
-        index -= 1
-        roles.append(role_of(lines[index].text))
-    nearest_first = [*roles, *reversed(in_force.values())]
-    return next(filter(None, nearest_first), Role.NONE), bool(roles)
+def _may_stand_alone(item: Block) -> bool:
+    if item.marker.kind == "bullet":
+        return not item.marker.rest[:1].isdigit()  # As in "- 20 °C".
+    return item.marker.kind in ("number", "step", "outline") and item.marker.number in (1, 2)
 
 
-def _outermost(lists: list[Listing]) -> list[Listing]:
-    """Those that lie between no other's items."""
-    outer: list[Listing] = []
-    for each in lists:
-        if not outer or each.starts[0] > outer[-1].starts[-1]:
-            outer.append(each)
-    return outer
+def _only_groups(items: Items, blocks: list[Block]) -> bool:
+    """Whether the actions lie a level down: under "3. Procedure", in "Day 2", or at 3.1 and 3.2."""
+    groups = 0
+    for start, end in pairwise([*(item.index for item in items), len(blocks)]):
+        item, body = blocks[start], blocks[start + 1 : min(end, start + 1 + _LONGEST_LEAD_IN)]
+        held = [block.marker for block in body if block.marker.is_ordered]
+        has_outline = any(each.family.endswith(f"{item.marker.number}.") for each in held)
+        if held and item.marker.kind != "step":
+            if names_the_procedure(item.text) or (has_outline and item.level):
+                return True
+            groups += has_outline or item.marker.kind in ("series", "letter")
+    return 2 * groups > len(items)
 
 
-def _likeness(listing: Listing, lines: Sequence[Line]) -> tuple[object, ...]:
-    """On a tie the first wins, so that "Method 2" stays whole."""
+def _rank(items: Items, blocks: list[Block]) -> tuple[bool, ...]:
+    first, role = items[0], _role(items)
     return (
-        listing.heads_sections and len(listing.starts) > 1,
-        listing.role == Role.PROCEDURE and bool(listing.numbers),
-        listing.role == Role.PROCEDURE and len(listing.starts) > 1,
-        bool(listing.numbers) and listing.first.kind != "table",
-        bool(listing.numbers),
-        not _names_things(listing, lines),
+        _are_sections(items) and (first.marker.kind == "step" or role >= Role.NONE),
+        role >= Role.NONE,
+        role == Role.PROCEDURE and first.marker.is_ordered,
+        role == Role.PROCEDURE and len(items) > 1,
+        first.marker.is_ordered,
+        # In any language, supplies stand under a heading and are not sentences.
+        not _label(first, blocks) or _is_in_numbered_part(first, blocks) or _has_sentences(items),
     )
 
 
-def _names_things(listing: Listing, lines: Sequence[Line]) -> bool:
-    """In any language, supplies stand under a heading and are not sentences."""
-    sentences = sum(lines[start].ends_sentence for start in listing.starts)
-    return listing.has_heading and 2 * sentences < len(listing.starts)
-
-
-def _is_detail(listing: Listing, lines: Sequence[Line]) -> bool:
-    """Whether a list with no numbers only details one part of a longer text."""
-    first, after = listing.starts[0], listing.starts[-1] + 1
-    sections = sum(0 < line.level < BOLD and role_of(line.text) == Role.NONE for line in lines)
-    paragraphs = sum(_is_plain(line) and not line.is_label for line in lines[:first])
-    # In "Mix\n- flour\n- sugar\nBake", the plain lines are the steps.
-    is_among_lines = (
-        first > 0
-        and not listing.first.follows_blank
-        and any(_is_plain(line) and not line.follows_blank for line in lines[after : after + 1])
-    )
-    return sections > 1 or paragraphs > 2 or is_among_lines
-
-
-def _is_plain(line: Line) -> bool:
-    return line.kind == "prose" and not (line.marker or line.is_nested or line.is_wrapped)
-
-
-def _is_whole_text(listing: Listing, lines: Sequence[Line]) -> bool:
-    """Numbered "tips" or "troubleshooting" with little else beside them are the procedure."""
-    first, after = listing.starts[0], listing.starts[-1] + 1
-    if listing.role == Role.MISTAKES:
+def _is_detail(lists: list[Items], blocks: list[Block]) -> bool:
+    """Whether the likeliest list only details one part of a longer text."""
+    main, label = lists[0], _label(lists[0][0], blocks)
+    if _are_sections(main) or names_the_procedure(label):
         return False
-    if listing.role == Role.SUPPLIES and _names_things(listing, lines) and lines[after:]:
+    size, role = sum(map(len, lists)), _role(main)
+    outside = blocks[: main[0].index] + blocks[lists[-1][-1].index + 1 :]
+    others = sum(not block.is_label and block.role >= Role.NONE for block in outside)
+    if role == Role.ASIDE:  # Tips with little else beside them are the procedure.
+        return others >= (size if _has_sentences(main) else 1)
+    sections = sum(block.level > 0 and not role_of(block.text) for block in outside)
+    if main[0].marker.is_ordered:
+        is_numbered = main[0].marker.kind == "number" and role == Role.NONE
+        return is_numbered and sections > 2 and others >= size
+    # An unknown label may say "These break the pump:", and its bullets must not pass for steps.
+    is_unknown = role == Role.NONE and label.endswith(":") and not label.startswith(("To ", "Here"))
+    return sections > 1 or others > (0 if is_unknown else size)
+
+
+def _carries_on(main: Block, later: Block, blocks: list[Block]) -> bool:
+    """Whether a later list is the main list's equal, as the sauce's steps are the dough's."""
+    is_alike = (later.marker.kind, later.level) == (main.marker.kind, main.level)
+    if later.index <= main.index or not is_alike or later.role < Role.NONE:
         return False
-    paragraphs = sum(_is_plain(line) and not line.is_label for line in lines[:first])
-    inside = sum(len(line.text) for line in lines[first:after])
-    return not paragraphs or (paragraphs == 1 and inside > 4 * len(lines[0].text))
+    if not _label(later, blocks):  # After a colon, it holds an item's own sub-steps.
+        return later.role >= main.role and not blocks[later.index - 1].ending.endswith(":")
+    is_headed_alike = later.role >= main.role and bool(_label(main, blocks))
+    return main.marker.is_ordered and (is_headed_alike or _is_in_numbered_part(later, blocks))
+
+
+def _role(items: Items) -> Role:
+    """A list may begin under "Safety first" and count on under other headings."""
+    return max(item.role for item in (items[:1] if _are_sections(items) else items))
+
+
+def _are_sections(items: Items) -> bool:
+    kind, level = items[0].marker.kind, items[0].level
+    return len(items) > 1 and (kind == "step" or (kind in ("number", "series") and level > 0))
+
+
+def _label(item: Block, blocks: list[Block]) -> str:
+    return blocks[item.index - 1].text if item.index and blocks[item.index - 1].is_label else ""
+
+
+def _has_sentences(items: Items) -> bool:
+    return 2 * sum(item.ends_sentence for item in items) >= len(items)
+
+
+def _is_in_numbered_part(item: Block, blocks: list[Block]) -> bool:
+    is_under_number = _label(item, blocks) and blocks[item.index - 1].marker.is_ordered
+    return bool(is_under_number) or item.marker.kind in ("outline", "series")

@@ -1,101 +1,79 @@
-"""The numbers and bullets that begin steps, of which Markdown knows only a few."""
+"""The bullets, numbers and labels that begin steps, of which Markdown knows only a few."""
 
 import re
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
-Style = Literal["bullet", "number", "bold", "step", "row"]
-
-_STEP = "step|paso|[eé]tape|schritt|passo|etapa|stap|steg|krok|langkah|шаг|步骤|ステップ"
-_NUMBERED = re.compile(
-    rf"""(?:>\ ?)? (?P<bold>\*\*|__)? (?P<emoji>[^\w\x00-\x7f]{{1,4}}\ *)?
-    (?: (?:{_STEP})\ *+\#?(?P<named>[0-9]{{1,4}})
-            (?: (?P=bold)?\ *+(?:[:.)\uff1a](?![0-9])|[-\u2013\u2014](?=\s))
-              | (?P=bold) | (?=\ [(\[]|\ (?-i:[A-Z][a-z])|$) )
-      | (?(emoji)(?!)) \(?(?P<number>[0-9]{{1,4}})
-            (?: \.(?![0-9.]) | [)\u3001\uff0e] | :(?=\s) | \ [-\u2013](?=\ [^\W\d])
-              | \ufe0f?\u20e3 )
-    )\s*""",
+STEP = "step|paso|[eé]tape|schritt|passo|etapa|stap|steg|krok|langkah|шаг|步骤|ステップ"
+_NUMBER = re.compile(
+    rf"""(?:>\ ?)? (?:\#{{1,6}}\ ++|(?P<bullet>[-*]\ ++))?
+    (?P<bold>\*\*|__)? (?P<emoji>[^\w\x00-\x7f]{{1,4}}\ *+)?
+    (?: (?:{STEP})\ *+\#?(?P<step>[0-9]{{1,4}})
+            (?: (?P=bold)?\ *+(?:[:.)\uff1a](?![0-9])|[-\u2013\u2014](?=\s++[^0-9]))
+              | (?P=bold) | (?=\ [-\u2013\u2014(\[]|\ (?-i:[A-Z][a-z])|$) )
+      | (?(emoji)(?!)) (?(bullet)(?!)) \(?(?P<number>[0-9]{{1,4}})
+            (?: \.(?![0-9.]) | [)\u3001] | \uff0e(?![0-9]) | :(?=\s++[^0-9]) | \ufe0f?\u20e3 )
+    ) (?P=bold)? \s*""",
     re.IGNORECASE | re.VERBOSE,
 )
-_BULLET = re.compile(
-    r"(?:[-*+\u2013\u2014]\s+(?:\[[ xX]\]\s+)?|[\u2022\u25e6\u25aa\u2023\u25cf]\s*)"
+# These begin a step and stay in its text. The number in "2 - Eggs" may be an amount.
+_LABEL = re.compile(
+    rf"""(?P<heading>\#{{1,6}}\ ++)? (?:\*\*|__)? (?:[^\w\x00-\x7f]{{1,4}}\ ++)?
+    (?: (?i:(?:{STEP})\ )? (?P<outline>(?:[0-9]{{1,3}}\.){{1,5}}) (?P<last>[0-9]{{1,3}})
+            (?=[.):*]*+\s++[^a-z])
+      | (?P<number>[0-9]{{1,4}}) (?=\ [-\u2013\u2014]\ [^\W\d]|(?(heading)\ [^a-z]|(?!)))
+      | \(?(?P<letter>[A-Za-z]|[IVX]{{2,5}}|[ivx]{{2,5}})[.)](?=\**\s)
+      | (?P<series>[^\W\d_]{{2,12}})\ (?:(?P<nth>[0-9]{{1,3}})|(?P<alpha>[A-Z]|[IVX]{{2,5}}))
+            (?=\**(?:$|[:\uff1a]|\.\ |\ [-\u2013\u2014(]))
+    )""",
+    re.VERBOSE,
 )
-_ROW_NUMBER = re.compile(rf"(?i)[* ]*+(?:{_STEP})? *+([0-9]{{1,4}})\.?[* ]*+\|")
-_PAUSES = ".,;:!?\n\u3002\uff0c\uff1b\uff1a\uff01\uff1f"
-_INLINE = re.compile(
-    rf"(?<![^\s,;{_PAUSES[-6:]}])(?P<before>(?i:{_STEP}) |\()?(?P<number>[0-9]{{1,4}})"
-    r"(?P<after>[.):\u3001])(?=\s|[\u3040-\u9fff])"
-)
+_BULLET = re.compile(r"[-*+\u2013\u2014]\s+|[\u2022\u25e6\u25aa\u2023\u25cf]\s*")
+_SIGNED_NUMBER = re.compile(r"[+\u2013\u2014]\s+[.,]?[0-9]")
 
 
-@dataclass(frozen=True, slots=True)
-class Marker:
-    style: Style
-    number: int | None
-    rest: str  # The line without it.
+class Marker(NamedTuple):
+    kind: Literal["", "bullet", "row", "number", "step", "outline", "letter", "series"] = ""
+    number: int | None = None  # Of letters, only the first has one.
+    rest: str = ""  # The line without the marker, or the whole line if it is a label that stays.
+    family: str = ""  # What the items of one list share: "day" in "Day 2", and "3." in "3.2".
+
+    def __bool__(self) -> bool:
+        return bool(self.kind)
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.kind not in ("", "bullet", "row")
 
 
-def marker_of(line: str) -> Marker | None:
-    bullet = _BULLET.match(line)
-    numbered = _NUMBERED.match(line, bullet.end() if bullet else 0)
-    if numbered and (numbered["named"] or not bullet):
-        rest, bold = line[numbered.end() :], numbered["bold"]
-        if bold and numbered[0].count(bold) == 1:
-            rest = rest.replace(bold, "", 1).strip()
-        if numbered["named"]:
-            return Marker("step", int(numbered["named"]), (numbered["emoji"] or "") + rest)
-        return Marker("bold" if bold else "number", int(numbered["number"]), rest)
-    return Marker("bullet", None, line[bullet.end() :]) if bullet else None
+def marker_of(line: str) -> Marker:
+    if found := _NUMBER.match(line):
+        bold = found["bold"] or ""
+        is_still_open = found[0].count(bold) == 1
+        rest = (bold if is_still_open else "") + (found["emoji"] or "") + line[found.end() :]
+        if found["step"]:
+            return Marker("step", int(found["step"]), rest)
+        return Marker("number", int(found["number"]), rest, bold)
+    if found := _BULLET.match(line):
+        return Marker("bullet", None, line if _SIGNED_NUMBER.match(line) else line[found.end() :])
+    if not (found := _LABEL.match(line)):
+        return Marker()
+    if found["outline"]:
+        return Marker("outline", int(found["last"]), line, found["outline"])
+    if found["number"]:
+        return Marker("number", int(found["number"]), line)
+    first = 1 if (found["letter"] or found["alpha"]) in ("A", "a", "I", "i") else None
+    if found["letter"]:
+        return Marker("letter", first, line, "upper" if found["letter"].isupper() else "lower")
+    number = int(found["nth"]) if found["nth"] else first
+    return Marker("series", number, line, found["series"].lower())
 
 
-def row_marker(cells: str) -> Marker:
-    """A table's row, whose first cell may be its number."""
-    if numbered := _ROW_NUMBER.match(cells):
-        return Marker("row", int(numbered[1]), cells[numbered.end() :].strip())
-    return Marker("row", None, cells)
+def unnumbered(text: str, position: int) -> str:
+    """The text without a number that only repeats its position."""
+    marker = marker_of(text)
+    return marker.rest if marker.number == position and marker.rest else text
 
 
-def unnumbered(step: str, position: int) -> str:
-    """A step without a second marker, as in "1. Step 1: Mix"."""
-    marker = marker_of(step)
-    return marker.rest if marker and marker.number == position and marker.rest else step
-
-
-def one_step_a_line(text: str) -> tuple[str, int]:
-    """Break "Lead-in: 1. a 2. b" before each number that counts up from 1, and count those."""
-    found = list(_INLINE.finditer(text))
-    first = next((m for m in found if m["number"] == "1" and _follows_pause(m)), None)
-    if not first:
-        return text, 0
-    style = first.group("before", "after")
-    alike = [m for m in found if m.start() > first.start() and m.group("before", "after") == style]
-    markers = [first]
-    for marker, following in zip(alike, [*alike[1:], None], strict=False):
-        if _continues(int(markers[-1]["number"]), marker, following):
-            markers.append(marker)
-    ends = [marker.start() for marker in markers[1:]]
-    steps = [
-        text[m.end() : end].strip().rstrip(",; ") for m, end in zip(markers, ends, strict=False)
-    ]
-    steps.append(text[markers[-1].end() :].strip())
-    lines = (f"Step {number}: {step}" for number, step in enumerate(steps, 1))
-    return "\n".join([text[: first.start()], *lines]), len(steps)
-
-
-def _continues(last: int, marker: re.Match[str], following: re.Match[str] | None) -> bool:
-    number = int(marker["number"])
-    upcoming = int(following["number"]) if following else None
-    if number == last + 1:
-        # In "1. Set the dial to 2. Wait. 2. Go", the second 2 is the marker.
-        return _follows_pause(marker) or upcoming != number
-    if marker["after"] == ":" and marker["before"]:
-        return True
-    # A plan that was edited may skip or repeat a number.
-    is_near = abs(number - last) <= 3 and number > 1
-    return is_near and (_follows_pause(marker) or upcoming == number + 1 > last + 1)
-
-
-def _follows_pause(marker: re.Match[str]) -> bool:
-    before = marker.string[max(0, marker.start() - 8) : marker.start()].rstrip(" \t")
-    return not before or before[-1] in _PAUSES
+def are_signs(items: list[str]) -> bool:
+    """Whether some items begin with a plus and others with a minus, which no list's bullets do."""
+    return {"+", "-"} <= {item.lstrip()[:1] for item in items}

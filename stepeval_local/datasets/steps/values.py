@@ -3,29 +3,25 @@
 import json
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from textwrap import dedent
+from typing import Any
 
 from stepeval_local._util.errors import InputError
-from stepeval_local.datasets.steps.embedded import Fenced, literal_in, lone_fence
-from stepeval_local.datasets.steps.framing import unframed
-from stepeval_local.datasets.steps.headings import Role, role_of
-from stepeval_local.datasets.steps.markers import marker_of, unnumbered
-from stepeval_local.datasets.steps.outline import NEW_LINE, outline
-from stepeval_local.protocol.case import MAX_CHARACTERS, LeftOut
+from stepeval_local.datasets.steps.embedded import literal_in, lone_fence
+from stepeval_local.datasets.steps.framing import Steps, listed, unframed
+from stepeval_local.datasets.steps.headings import Role, names_the_procedure, role_of
+from stepeval_local.datasets.steps.markers import are_signs, marker_of, unnumbered
+from stepeval_local.datasets.steps.outline import outline
+from stepeval_local.protocol.case import MAX_CHARACTERS
 
 FILE_ENDING = re.compile(
     r"(?i)\.(?:md|markdown|txt|rst|docx?|odt|pdf|html?|jsonl?|ya?ml|pddl|plan)$"
 )
-_PROSE_LANGUAGES = ("", "text", "txt", "plaintext", "plain", "markdown", "md")
+_MARKDOWN = ("markdown", "md")
+_PROSE = ("", "text", "txt", "plaintext", "plain", *_MARKDOWN)
 _MAY_BE_MARKED = re.compile(r"(?i)\s*(?:step|[^a-z\s])")  # A quick test that most lists fail.
-_SECOND_ITEM = re.compile(r"2[.):]|\n[-*\u2022] |</think|<\|channel|^\s*[\[{`]")
-_MAX_DEPTH = 8
-
-
-class Steps(NamedTuple):
-    steps: list[str]
-    left_out: Sequence[LeftOut] = ()
-    is_listed: bool = True  # Whether the writer marked them, or they are only lines and paragraphs.
+_SECOND_ITEM = re.compile(r"2[.):]|\n[-*\u2022] |[<\[◁]/|<\||^\s*[\[{`]")
+_NEXT_COMMAND = re.compile(r"(?<![\\|&,])\n(?=[^\s)}\]])")
 
 
 def parse_steps(procedure: str | Sequence[str]) -> list[str]:
@@ -42,84 +38,84 @@ def read_steps(value: Any, document: bool = False) -> Steps:
     A model's reply may hold a reasoning trace. What looks like one in a `document` stays.
     """
     if isinstance(value, list | tuple):
-        return _from_list(value)
+        return _from_list(value, document)
     if value is None or value != value:  # pandas writes NaN for an empty cell.
         raise ValueError("is missing")
     if not isinstance(value, str):
         raise ValueError("is neither text nor a list. If its steps lie deeper, give a dotted path")
-    if not value.strip():
-        return Steps([])
-    if len(value) > 10 * MAX_CHARACTERS:
-        return Steps([value])  # It will be refused as too long, so splitting it would be waste.
-    return _from_text(value.replace("\r\n", "\n").replace("\r", "\n"), document)
-
-
-def _from_text(text: str, document: bool) -> Steps:
-    _refuse_file_name(text)
-    reply, left_out = (text, []) if text.startswith('["') else unframed(text, document)
-    fenced = lone_fence(reply) if "```" in reply else None
-    if fenced and any(map(marker_of, (fenced.before, fenced.after))):
-        fenced = None
-    literal = literal_in(reply)
-    found = (fenced and _from_fence(fenced)) if literal is None else _from_literal(literal)
-    if not found:
-        steps, is_listed = outline(reply)
-        found = Steps(steps, (), is_listed)
+    if len(value) > 5 * MAX_CHARACTERS:
+        return Steps([value])  # It will be refused as too long, so reading it would be waste.
+    _refuse_file_name(value)
+    text = value.replace("\r\n", "\n").replace("\r", "\n")
+    text, left_out = (text, []) if text.startswith(('["', '{"')) else unframed(text, document)
+    try:
+        found = Steps([text]) if len(text) > MAX_CHARACTERS else _from_text(text, document)
+    except RecursionError:
+        raise ValueError("is JSON that is nested too deeply") from None
     return found._replace(left_out=(*left_out, *found.left_out))
 
 
-def _from_fence(fenced: Fenced) -> Steps | None:
+def _from_text(text: str, document: bool) -> Steps:
+    if (literal := literal_in(text, str)) is not None:  # As a float, version 1.10 would be 1.1.
+        return _from_literal(literal, document)
+    if (fence := lone_fence(text)) and (found := _from_fence(**fence)):
+        markup = listed("markup", f"```{fence['language']}", "```")
+        steps = _between([fence["before"].strip()], found.steps, [fence["after"]])
+        return Steps(steps, (*markup, *found.left_out), found.is_listed)
+    return outline(text)
+
+
+def _from_fence(before: str, language: str, content: str, after: str) -> Steps | None:
     """The plan in a code fence, or None if the fence holds one step's code."""
-    is_alone = not fenced.before and not fenced.after
+    is_alone, role = not before and not after, role_of(before)
+    if role < Role.NONE or marker_of(before) or marker_of(after):
+        return None
     try:
-        literal = literal_in(fenced.content)
-        found = None if literal is None else _from_literal(literal)
+        literal = literal_in(content, str)
+        found = None if literal is None else _from_literal(literal, document=True)
     except ValueError:
         if is_alone:
             raise
         return None
-    if found:
-        are_phrases = 2 * sum(" " in step for step in found.steps) >= len(found.steps)
-        if not is_alone and not are_phrases:
-            return None
-    elif fenced.language in _PROSE_LANGUAGES:
-        text, left_out = unframed(fenced.content) if fenced.language else (fenced.content, [])
-        steps, is_listed = outline(text)
-        if not is_listed and (
-            fenced.after or (not is_alone and role_of(fenced.before) <= Role.NONE)
-        ):
-            return None
-        found = Steps(steps, left_out, is_listed)
-    return found and found._replace(steps=_between([fenced.before], found.steps, [fenced.after]))
+    if not found and language in _PROSE:
+        text, left_out = unframed(content, True) if language in _MARKDOWN else (content, [])
+        found = outline(text)
+        found = found._replace(left_out=(*left_out, *found.left_out))
+    if not found:
+        commands = (each.strip() for each in _NEXT_COMMAND.split(dedent(content)))
+        found = Steps([*filter(None, commands)], (), False)
+    are_phrases = found.is_listed and 2 * sum(" " in step for step in found.steps) >= len(
+        found.steps
+    )
+    return found if is_alone or are_phrases or (role == Role.PROCEDURE and not after) else None
 
 
-def _from_literal(literal: list[Any] | dict[str, Any]) -> Steps:
+def _from_literal(literal: list[Any] | dict[str, Any], document: bool) -> Steps:
+    """Every key stays in the text, but one that only says "steps"."""
     if isinstance(literal, list):
-        return _from_list(literal)
-    for _ in range(_MAX_DEPTH):
-        if len(literal) == 1 and isinstance(inner := next(iter(literal.values())), dict):
-            literal = inner
-    lists = [name for name, value in literal.items() if isinstance(value, list)]
-    if len(lists) > 1:
-        lists = [name for name in lists if role_of(name) == Role.PROCEDURE]
-    if len(lists) != 1 or role_of(lists[0]) < Role.NONE:
-        path = f"FIELD.{next(iter(literal), 'steps')}"
+        return _from_list([_item_text(item, n) for n, item in enumerate(literal, 1)], document)
+    parts = [_labelled(*pair) for pair in literal.items()]
+    names = [name for name, value in literal.items() if isinstance(value, list | dict)]
+    names = [name for name in names if role_of(name) >= Role.NONE]
+    names = [name for name in names if role_of(name) == Role.PROCEDURE] or names
+    if not names and not any("\n" in part for part in parts):
+        return Steps([unnumbered(part, n) for n, part in enumerate(parts, 1)])
+    if len(names) != 1:
+        path = f"FIELD.{[*names, *literal][0]}"
         raise ValueError(f"is JSON without one list of steps. Name them with a path such as {path}")
-    items = [_item_text(item, number) for number, item in enumerate(literal[lists[0]], 1)]
-    parts = [_labelled(name, value) for name, value in literal.items()]
-    place, found = list(literal).index(lists[0]), _from_list(items)
-    return found._replace(steps=_between(parts[:place], found.steps, parts[place + 1 :]))
+    name, place = names[0], list(literal).index(names[0])
+    key = listed("markup", name) if name == "plan" or names_the_procedure(name) else []
+    found = _from_literal(literal[name], document)
+    steps = _between([*parts[:place], "" if key else f"{name}:"], found.steps, parts[place + 1 :])
+    return Steps(steps, (*key, *found.left_out))
 
 
-def _item_text(item: Any, number: int) -> Any:
+def _item_text(item: Any, position: int) -> Any:
     """An object such as {"step": 1, "action": "Mix"} as text, without its own number."""
     if not isinstance(item, dict):
         return item
-    said = list(item.items())
-    said = said[1:] if said[1:] and str(said[0][1]) == str(number) else said
-    if len(said) == 1 and isinstance(said[0][1], str) and said[0][0].islower():
-        return said[0][1]
-    return "; ".join(_labelled(name, value) for name, value in said)
+    parts = [_labelled(*pair) for pair in item.items()]
+    return "; ".join(part for part in parts if part.lower() != f"step: {position}")
 
 
 def _labelled(name: str, value: Any) -> str:
@@ -128,16 +124,16 @@ def _labelled(name: str, value: Any) -> str:
 
 def _between(before: list[str], steps: list[str], after: list[str]) -> list[str]:
     """What precedes a list opens its first step, and what follows it becomes further steps."""
-    first = NEW_LINE.join(filter(None, [*before, *steps[:1]]))
+    first = "\n".join(filter(None, [*before, *steps[:1]]))
     return [*([first] if first or steps else []), *steps[1:], *filter(None, after)]
 
 
-def _from_list(items: Sequence[Any]) -> Steps:
+def _from_list(items: Sequence[Any], document: bool) -> Steps:
     if len(items) == 1 and isinstance(items[0], list):
-        return _from_list(items[0])
+        return _from_list(items[0], document)
     if len(items) == 1 and isinstance(items[0], str):
         _refuse_file_name(items[0])
-    plans = [plan for item in items if (plan := _whole_plan(item, is_alone=len(items) == 1))]
+    plans = [plan for item in items if (plan := _whole_plan(item, len(items) == 1, document))]
     if plans and len(items) == 1:
         return plans[0]
     if 2 * len(plans) > len(items):
@@ -148,23 +144,22 @@ def _from_list(items: Sequence[Any]) -> Steps:
     return Steps(_without_markers([_text_of(item, n) for n, item in enumerate(items, 1)]))
 
 
-def _whole_plan(item: Any, is_alone: bool) -> Steps | None:
+def _whole_plan(item: Any, is_alone: bool, document: bool) -> Steps | None:
     """Evaluation harnesses keep a model's replies in a list, even if there is only one."""
     if isinstance(item, list):
         return Steps(item)
-    if not isinstance(item, str) or not _SECOND_ITEM.search(item):
+    if not isinstance(item, str) or not (is_alone or _SECOND_ITEM.search(item)):
         return None
-    own = marker_of(item)
-    if own and own.number not in (None, 1):
+    if (own := marker_of(item)).number not in (None, 1):
         return None
     try:
-        plan = read_steps(item)
+        plan = read_steps(item, document)
     except ValueError:
         return None
-    if any(each.kind == "trace" for each in plan.left_out):
+    if any(each.kind == "trace" for each in plan.left_out) or (is_alone and not plan.steps):
         return plan
     # Among several, a step with a heading and its own sub-steps is likelier than a plan.
-    is_bare = own or plan.left_out or (re.search(r"\n\W*2[.):]", item) and "\n\n" in item)
+    is_bare = own or plan.left_out or (re.search(r"\n[ #*(]*+2[.):]", item) and "\n\n" in item)
     return plan if plan.is_listed and len(plan.steps) > 1 and (is_alone or is_bare) else None
 
 
@@ -179,17 +174,13 @@ def _text_of(item: Any, number: int) -> str:
 
 def _without_markers(steps: list[str]) -> list[str]:
     """Each item stays one step. Only the list's own numbering or bullets come off."""
-    if not any(map(_MAY_BE_MARKED.match, steps)):
+    if not any(map(_MAY_BE_MARKED.match, steps)) or are_signs(steps):
         return steps
     markers = [marker_of(step.strip()) for step in steps]
-    filled = (marker for marker, step in zip(markers, steps, strict=True) if step.strip())
-    all_marked = all(marker and (marker.number or 0) <= len(steps) + 10 for marker in filled)
-    return [
-        unnumbered(marker.rest, number)
-        if marker and marker.rest and (all_marked or marker.number == number)
-        else step
-        for number, (step, marker) in enumerate(zip(steps, markers, strict=True), 1)
-    ]
+    bulleted = [each.rest for each in markers if each and each.number in (None, 1)]
+    if len(bulleted) == len(steps) and not all(text[:1].isdigit() for text in bulleted):
+        steps = bulleted  # A dash before each of several numbers may be their sign.
+    return [unnumbered(unnumbered(step, n), n) for n, step in enumerate(steps, 1)]
 
 
 def _refuse_file_name(text: str) -> None:
