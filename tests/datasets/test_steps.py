@@ -162,6 +162,7 @@ CUTS = [
     "## Day 1\n‹1. ›Pick.\n\n¦## Day 2\nRest.\n\n¦## Day 3\n   1. Dilute.\n¦2. Spin.",
     "## 1 Purpose\nNo scale.\n## 2 Procedure\n2.1 Close it.\n¦2.2 Drain it.\n¦## 3 Records\nSign.",
     "1 Prepare\n\n1.1 Close it.\n¦1.2 Lock it.\n\n¦2 Clean\n\n2.1 Drain it.\n¦2.2 Repeat 1.2.",
+    "Day 1: Tools\n‹1. ›Buy.\n¦‹2. ›Oil.\n\n¦Day 2: Storage\n   1. Wrap.\n¦2. Shelve.",
     "### Dough\n‹1. ›Mix.\n¦‹2. ›Knead.\n\n¦### Sauce\n   1. Chop.\n¦2. Fry.",
     # Numbers and tags that are only text.
     "1.5 cups of flour go in\n¦2.5 cups follow",
@@ -186,6 +187,12 @@ CUTS = [
     "‹1. ›Mix\n¦‹2. ›Serve the\nsoup hot.",
     "‹1. ›Boil\n\n¦**Serving**\n‹2. ›Pour",
     "‹Step 1: ›Mix\n\n---\n\n¦‹Step 2: ›Bake",
+    "You can make it like this:\n\n‹- ›Boil\n¦‹- ›Pour\n\n¦Tea is healthy.",
+    "Morning:\n- Wake\n- Run\n\n¦Evening:\n- Eat\n- Sleep",
+    "Parts:\n\n| Part | Count |\n|---|---|\n| Bolt | 2 |\n| Nut | 2 |\n\n¦Fit them.",
+    "‹1. ›Boil.\n¦**‹2. ›Never skip this.**\n¦‹3. ›Pour.",
+    "‹1. ›Stop.\n¦‹2. ›Run:\n```\nmake\n```\n¦1. Add it.\n¦2. Push it.",
+    "# stop it\nhalt\n¦start",
     "Mix:\n- flour\n¦Bake\n¦Serve",
     "Fill the kettle with fresh water from the tap and\nswitch it on.\n\n¦Wait.",
     "‹1. ›Stop.\n¦‹2. ›Start.\n\n¦## Verify\n\nLook.\n\nListen.\n\n¦## Contacts\n\nAsk Ann.",
@@ -194,10 +201,13 @@ CUTS = [
     "Never do these:\n- Reboot\n- Wipe",
     "‹1. ›Look.\n¦‹2. ›Wait.\n\n¦Never do these:\n   1. Reboot\n   2. Wipe",
     "Check the logs.\n\n¦These break the pump:\n- Running dry\n- Sand",
+    "‹- ›Boil\n¦‹- ›Pour\n\n¦**Warning**\n\nIt is hot.\n\n¦Serve it.",
     "Boil.\n\n¦Avoid:\nCold water\nOld tea",
     "# Mistakes\n   1. Cold water\n   2. Old tea",
     "## How to avoid jet lag\n‹1. ›Sleep.\n¦‹2. ›Drink.\n¦‹3. ›Walk.",
     "**Never miss a flight**\n‹1. ›Pack.\n¦‹2. ›Leave.",
+    "Avoid jet lag with these steps:\n‹1. ›Sleep.\n¦‹2. ›Drink.",
+    "## Things you must not do here\n   1. Reboot\n   2. Wipe",
     "To avoid jet lag:\n‹1. ›Sleep.\n¦‹2. ›Drink.",
     "To clean your tools:\n‹1. ›Soak.\n¦‹2. ›Dry.",
     "## Safety tips\n‹1. ›Wear gloves.\n¦‹2. ›Open a window.",
@@ -205,6 +215,9 @@ CUTS = [
     "‹Step 1: ›Mix\n   1. flour\n   2. salt\n¦‹Step 2: ›Bake",
     "## Log in\nGo.\n¦## Fetch\nGet.\n¦## Start\nWait:\n   1. Port.\n   2. Beat.\n¦## See\nLook.",
     "## Meaning\nIt is down.\n¦## Diagnosis\n- Look.\n- Listen.\n¦## Repair\nRestart it.",
+    "## Aim\nUp.\n## Who\nAnn.\n## Restart\n‹1. ›Stop.\n¦‹2. ›Wait.\n¦‹3. ›Go.\n¦## Call\nBob.",
+    "‹1. ›Stop.\n¦‹2. ›Go.\n¦## Why\nSo.\n¦## Who\nAnn.\n¦## When\nNow.",
+    "## Resolution\n### A\nDo.\n¦### B\nDo.\n¦### C\nThe procedure:\n   1. x\n   2. y\n¦### D\nDo.",
     "Ainekset:\n   1. tee\n   2. vesi\n\n   Ohje:\n   ‹1. ›Keitä.\n¦‹2. ›Juo.",
 ]
 
@@ -298,6 +311,26 @@ WRITERS = [
 @given(st.lists(sentences, min_size=1, max_size=30), st.sampled_from(WRITERS))
 def test_writing_steps_and_reading_them_back_is_the_identity(steps, write):
     assert read_steps(write(steps))[:2] == (steps, ())
+
+
+@given(
+    st.lists(
+        st.sampled_from(
+            [
+                "Mix it well",
+                "Mix it well 2. b",
+                "Step 2: Go on",
+                "Ingredients:",
+                "Instructions",
+                "Never do these:",
+            ]
+        ),
+        min_size=2,
+    )
+)
+def test_a_plain_list_reads_the_same_with_spaces_at_its_line_ends(steps):
+    lines = [f"{number}. {step}" for number, step in enumerate(steps, 1)]
+    assert read_steps("\n".join(lines)) == read_steps(" \n".join(lines))
 
 
 def test_a_list_inside_one_phase_is_not_the_main_list():

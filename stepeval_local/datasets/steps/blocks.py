@@ -17,7 +17,7 @@ _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[-|: \t]+")
 _FENCE = re.compile(r"^(?:(?:[0-9]++\.|[-*]) ++)?(```++|~~~++)([a-zA-Z]?)[^`]*+$|```$")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Block:
     index: int
     row: int
@@ -28,6 +28,7 @@ class Block:
     marker: Marker
     level: int  # If it is a heading.
     is_label: bool  # It only announces what follows, as a heading or a colon does.
+    label: "Block | None" = None  # The block before it, if that is one.
     role: Role = Role.NONE  # What the headings above it say.
 
     @property
@@ -46,13 +47,13 @@ def read_blocks(rows: list[str]) -> list[Block]:
     headings: dict[int, Role] = {}  # Those in force, by level. A label holds for one list.
     for block, following in pairwise(blocks):
         block.is_label |= _is_bare_heading(block, following)
+        following.label = block if block.is_label else None
         if block.level or (block.is_label and not _TABLE_RULE.fullmatch(block.ending)):
             level = block.level or BOLD + 1
-            headings = {n: r for n, r in headings.items() if n < level} | {
-                level: role_of(block.text)
-            }
+            headings = {above: role for above, role in headings.items() if above < level}
+            headings[level] = role_of(block.text)
         elif not block.marker and not block.is_label:
-            headings = {n: r for n, r in headings.items() if n < BOLD}
+            headings = {level: role for level, role in headings.items() if level < BOLD}
         roles = [Role.NONE, *filter(None, headings.values())]
         following.role = Role.PROHIBITION if Role.PROHIBITION in roles else roles[-1]
     return blocks

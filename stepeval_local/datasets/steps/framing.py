@@ -58,7 +58,7 @@ class Steps(NamedTuple):
 def unframed(text: str, document: bool = False) -> tuple[str, list[LeftOut]]:
     """The text that the judge reads, and what came off it."""
     left_out = []
-    if not document:
+    if not document and any(sign in text for sign in ("<", "[", "◁", "assistantfinal")):
         reply = without_trace(text)
         if len(reply) < len(text):
             left_out.append(LeftOut(kind="trace", characters=len(text) - len(reply)))
@@ -131,7 +131,8 @@ def _title(text: str) -> tuple[str, str]:
     if not (found := _TITLE.match(text, start)) or text[:start].endswith("  "):
         return "", text
     title, rest = _captured(found), text[found.end() :]
-    says_more = title.endswith((".", "!", ":")) or is_warning(title)
+    is_comment = title[:1].islower() and not rest.startswith("\n\n")  # As in a script.
+    says_more = title.endswith((".", "!", ":")) or is_warning(title) or is_comment
     has_rival = _ANOTHER_TITLE.search("".join(rest.split("```")[::2]))
     if says_more or has_rival or _is_first_item(found):
         return "", text

@@ -3,6 +3,8 @@
 import re
 from enum import IntEnum
 
+from stepeval_local.datasets.steps.markers import marker_of
+
 
 class Role(IntEnum):
     """From the least likely to head the procedure to the most."""
@@ -17,8 +19,10 @@ _NEVER = r"(?:never|do not|don.t|must not|should not|under no|nunca|niemals|jama
 # A prohibition points at its list. "Never miss a flight" and "How to avoid jet lag" do not.
 _PROHIBITION = re.compile(
     rf"(?:^|[,:] )(?:you |please )?(?:{_NEVER}|avoid\b)(?! forget| skip| panic| worry)"
+    r"(?!.* (?:with|using|by following) (?:these|this|the following) (?:\w+ )?(?:steps|tips|plan))"
     rf".*(?::$|\b(?:these|this|following)\b)|\b(?:{_NEVER}|avoid|not to do|never do):?$"
     r"|\b(?:avoid|none of) the following|^(?:common )?(?:mistakes|pitfalls|don.?ts)\b"
+    r"|^(?:things|what) (?:to avoid|not to|never to|you (?:must|should) (?:not|never))"
     r"|\b(?:forbidden|prohibited)(?: \w+)?:?$|禁止|不要"
 )
 _ASIDE = re.compile(
@@ -34,18 +38,22 @@ _NAMES = (
     "steps|instructions|directions|method|procedure|pasos|instrucciones|[eé]tapes|zubereitung"
     "|anleitung|schritte|步骤|做法"
 )
-_PROCEDURE = re.compile(rf"\b(?:{_NAMES}|plan|how|guide|mitigation|resolution|preparación)\b")
+_PROCEDURE = re.compile(
+    rf"\b(?:{_NAMES}|plan(?! (?:the|your|a) )|how|guide|mitigation|resolution|preparación)\b"
+)
 _ONLY_A_NAME = re.compile(rf"(?i)[\W\d_]*+(?:{_NAMES})[\W_]*")
 _WARNING = re.compile(rf"(?i)\W*+(?:{_NEVER}|(?:avoid|warning|danger|caution)\b)")
 _SHORT = 5  # Words. Anything longer is a sentence.
 
 
 def role_of(heading: str) -> Role:
-    """Only a short one is an aside: "Rollback steps", not "Follow these steps with your tools:"."""
+    """Unlike "Rollback steps", the sentence "Follow these steps for safety:" is no aside."""
     plain = heading[-200:].lower().replace("_", " ").replace("*", "").strip()
     sentence = re.sub(r"^[\W\d]+", "", re.split(r"[.!?] ", plain)[-1])
     if _PROHIBITION.search(sentence):
         return Role.PROHIBITION
+    if marker_of(heading).kind == "series":  # "Day 3: Storage" is a day like the others.
+        sentence = " ".join(re.findall(r"\w+", plain)[:2])
     is_procedure = _PROCEDURE.search(sentence)
     is_sentence = len(sentence.split()) > _SHORT or sentence.startswith("how ")
     if _ASIDE.search(sentence) and not (is_procedure and is_sentence):

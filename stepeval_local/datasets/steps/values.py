@@ -96,8 +96,9 @@ def _from_literal(literal: list[Any] | dict[str, Any], document: bool) -> Steps:
         return _from_list([_item_text(item, n) for n, item in enumerate(literal, 1)], document)
     parts = [_labelled(*pair) for pair in literal.items()]
     names = [name for name, value in literal.items() if isinstance(value, list | dict)]
-    names = [name for name in names if role_of(name) >= Role.NONE]
-    names = [name for name in names if role_of(name) == Role.PROCEDURE] or names
+    ranks = {name: (role_of(name), isinstance(literal[name], list)) for name in names}
+    best = max([(Role.NONE, False), *ranks.values()])
+    names = [name for name in names if ranks[name] == best]
     if not names and not any("\n" in part for part in parts):
         return Steps([unnumbered(part, n) for n, part in enumerate(parts, 1)])
     if len(names) != 1:
