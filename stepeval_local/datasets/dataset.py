@@ -57,7 +57,7 @@ class Dataset:
             notes.append(f"In {counted(cut, 'row')}, the generator ran out of tokens.")
         if trimmed := sum(bool(entry.case.left_out) for entry in self.entries):
             notes.append(
-                f"In {counted(trimmed, 'row')}, a reasoning trace, a title or a courtesy came off."
+                f"In {counted(trimmed, 'row')}, a trace, a title, a courtesy or markup came off."
             )
         return notes
 

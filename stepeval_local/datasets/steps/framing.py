@@ -24,9 +24,9 @@ _ABOVE_A_TITLE = re.compile(
     rf"(?s:---\n.*?\n---\n|\+\+\+\n.*?\n\+\+\+\n)?(?:\s|{_BADGE}|\[[^\]\n]++\]: \S++"
     r"|(?s:<!--.*?-->)|\[\[?_?TOC_?\]\]?|</?(?!h1)[a-z][^<>]*+>)*+"
 )
-_TITLE = re.compile(r"# ++(.++)|(.++)\n={3,}+(?=\n|$)|<h1[^<>]*+>([^<]++)</h1>")
+_TITLE = re.compile(r"#[ \t\xa0]++(.++)|(.++)\n={3,}+(?=\n|$)|<h1[^<>]*+>([^<]++)</h1>")
 _LESSER_TITLE = re.compile(r"##++ ++(.++)|(.++)\n-{3,}+|([\w*].{0,120}[^.:,;\s]) *\n *\n")
-_ANOTHER_TITLE = re.compile(r"(?m)^(?:# |={3,}$)")
+_ANOTHER_TITLE = re.compile(r"(?m)^(?:#[ \t\xa0]|={3,}$)")
 
 # No pattern has room for an instruction: "Let me know if…" goes on in listed words only.
 _FILLER = (

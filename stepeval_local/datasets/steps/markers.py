@@ -46,7 +46,8 @@ class Marker(NamedTuple):
 
 
 def marker_of(line: str) -> Marker:
-    if found := _NUMBER.match(line):
+    spaced = line.replace("\xa0", " ")
+    if found := _NUMBER.match(spaced):
         bold = found["bold"] or ""
         is_still_open = found[0].count(bold) == 1
         rest = (bold if is_still_open else "") + (found["emoji"] or "") + line[found.end() :]
@@ -55,7 +56,7 @@ def marker_of(line: str) -> Marker:
         return Marker("number", int(found["number"]), rest, bold)
     if found := _BULLET.match(line):
         return Marker("bullet", None, line if _SIGNED_NUMBER.match(line) else line[found.end() :])
-    if not (found := _LABEL.match(line)):
+    if not (found := _LABEL.match(spaced)):
         return Marker()
     if found["outline"]:
         return Marker("outline", int(found["last"]), line, found["outline"])

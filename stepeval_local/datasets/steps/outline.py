@@ -12,15 +12,14 @@ from stepeval_local.datasets.steps.inline import unfolded
 from stepeval_local.datasets.steps.lists import Items, main_list
 from stepeval_local.datasets.steps.markers import are_signs, unnumbered
 
+# With no digit near its start, an item holds no second marker, as "1. Step 1: Mix" does.
 _BARE_ITEM = re.compile(r"(?m)^([0-9]+)\. ([A-Za-z][^0-9\n<]{8}[^\n<|`~]*+)(?<!\s)$")
 
 
 def outline(text: str) -> Steps:
-    bare = _BARE_ITEM.findall(text)  # Most cells of a dataset are such a list and no more.
-    if len(bare) == text.count("\n") + 1 > 1 and all(
-        n == str(at) for at, (n, _) in enumerate(bare, 1)
-    ):
-        return Steps([step for _, step in bare])
+    bare, lines = dict(_BARE_ITEM.findall(text)), text.count("\n") + 1
+    if len(bare) == lines > 1 and [*bare] == [*map(str, range(1, lines + 1))]:
+        return Steps([*bare.values()])  # A shortcut for what most cells of a dataset hold.
     rows = unfolded(dedent(text)).split("\n")
     items = main_list(blocks := read_blocks(rows))
     if not items:
