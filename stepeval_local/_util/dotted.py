@@ -6,48 +6,63 @@ from functools import lru_cache
 from typing import Any
 
 Decode = Callable[[str], Any]
+Parts = tuple[str, ...]
+EACH = "[]"
 
 
 def pick(fields: Any, path: str, decode: Decode | None = None) -> Any:
     """The value at `path`, or None. Where the path goes on inside text, `decode` opens it."""
-    return (
-        fields[path]
-        if isinstance(fields, Mapping) and path in fields
-        else _follow(fields, _parts(path), decode)
-    )
+    if isinstance(fields, dict) and path in fields:
+        return fields[path]
+    return follow(fields, parts_of(path), decode)
 
 
 def head(path: str) -> str:
-    return next(iter(_parts(path)), "")
+    return next(iter(parts_of(path)), "")
 
 
 @lru_cache(maxsize=256)
-def _parts(path: str) -> tuple[str, ...]:
+def parts_of(path: str) -> Parts:
     return tuple(re.findall(r"\[\]|[^.\[\]]+", path))
 
 
-def _follow(value: Any, parts: tuple[str, ...], decode: Decode | None) -> Any:
+def is_index(part: str) -> bool:
+    return bool(re.fullmatch(r"-?[0-9]+", part))
+
+
+def follow(value: Any, parts: Parts, decode: Decode | None = None) -> Any:
     if not parts:
         return value
     part, rest = parts[0], parts[1:]
     if decode and isinstance(value, str):
         value = decode(value)
     if isinstance(value, Mapping):
-        return _follow(value.get(part), rest, decode)
+        name, rest = first_name(value, parts)
+        return follow(value.get(name), rest, decode)
     if not isinstance(value, list):
         return None
-    if re.fullmatch(r"-?[0-9]+", part):
+    if is_index(part):
         is_there = -len(value) <= int(part) < len(value)
-        return _follow(value[int(part)], rest, decode) if is_there else None
-    return [_follow(item, rest if part == "[]" else parts, decode) for item in value]
+        return follow(value[int(part)], rest, decode) if is_there else None
+    return [follow(item, rest if part == EACH else parts, decode) for item in value]
 
 
-def leaves(value: Any, path: str = "") -> Iterator[str]:
-    """The path to each text or list of texts in a value, through the first item of other lists."""
-    if isinstance(value, Mapping):
+def first_name(fields: Mapping[str, Any], parts: Parts) -> tuple[str, Parts]:
+    """The field with which a path begins, and the rest of the path. A name may hold dots."""
+    for length in range(len(parts), 1, -1):
+        if (name := ".".join(parts[:length])) in fields:
+            return name, parts[length:]
+    return parts[0], parts[1:]
+
+
+def leaves(value: Any, path: str, is_whole: Callable[[Any], object]) -> Iterator[str]:
+    """The path to each text, list of texts or whole value. None passes over an item of a list."""
+    if path and is_whole(value):
+        yield path
+    elif isinstance(value, Mapping):
         for name, inner in value.items():
-            yield from leaves(inner, f"{path}.{name}" if path else str(name))
+            yield from leaves(inner, f"{path}.{name}" if path else str(name), is_whole)
     elif isinstance(value, list) and value and not isinstance(value[0], str):
-        yield from leaves(value[0], f"{path}[0]")
+        yield from leaves(value[0], path + ("[0]" if len(value) == 1 else EACH), is_whole)
     elif value and isinstance(value, str | list):
         yield path

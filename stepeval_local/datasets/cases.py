@@ -1,13 +1,18 @@
-"""One row as a case."""
+"""One row as a case, or as a case for each of its samples."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from stepeval_local._util import dotted
+from stepeval_local._util.terminal import one_line
+from stepeval_local.datasets.advice import path_to_steps
 from stepeval_local.datasets.fields import Fields
+from stepeval_local.datasets.messages import Reply, is_chat, question_in
+from stepeval_local.datasets.replies import is_broken_off, replies_in, request_failed
 from stepeval_local.datasets.rows import Row
+from stepeval_local.datasets.samples import is_blank, lists_hold_samples, samples_at
 from stepeval_local.datasets.steps.embedded import data_in
 from stepeval_local.datasets.steps.markers import unnumbered
 from stepeval_local.datasets.steps.values import read_steps
@@ -22,15 +27,23 @@ class Entry:
 
     case: AnyCase
     place: str
+    sample: int | None = None  # Its number, if its row has several.
 
 
 class RowReader:
     """Reads a row's parts, and gathers what is wrong with them."""
 
-    def __init__(self, row: Row, fields: Fields, document: bool = False) -> None:
-        """In a `document`, what looks like a reasoning trace is the author's text, and stays."""
+    def __init__(
+        self, row: Row, fields: Fields, document: bool = False, reply: Reply | None = None
+    ) -> None:
+        """In a `document`, what looks like a reasoning trace is the author's text, and stays.
+
+        `reply` is one of the row's samples. Without it, the candidate is the field's value.
+        """
         self._row, self._fields, self._document = row, fields, document
-        self._problems = [row.problem] if row.problem else []
+        self._reachable = row.reachable
+        self._reply = reply or Reply(self._pick(fields.candidate))
+        self._problems = [problem for problem in (row.problem, self._reply.problem) if problem]
         self._left_out: list[LeftOut] = []
 
     @property
@@ -42,17 +55,27 @@ class RowReader:
     def metadata(self) -> dict[str, Any]:
         fields = self._fields
         taken = (fields.goal, fields.reference, fields.candidate, fields.id)
-        return {name: value for name, value in self._row.fields.items() if name not in taken}
+        own = {name: value for name, value in self._row.fields.items() if name not in taken}
+        own.update(self._reply.details)
+        return own
 
     @property
     def goal_and_reference(self) -> tuple[Any, Any]:
-        return self._pick(self._fields.goal), self._pick(self._fields.reference)
+        """Either may be written as a chat, and the reference as one message."""
+        goal, reference = self._pick(self._fields.goal), self._pick(self._fields.reference)
+        replies = replies_in(reference)
+        return (
+            question_in(goal) if is_chat(goal) else goal,
+            replies[0].value if len(replies) == 1 else reference,
+        )
 
     def entry(self, references: "RowReader | None" = None) -> Entry:
         """The case, with its goal and reference from this row or from `references`."""
         goal, written_reference = (references or self).goal_and_reference
-        reference = self._steps("reference", written_reference)
+        reference = self._steps("reference", written_reference, references or self)
         candidate = self._candidate(reference)
+        if thought := sum(map(len, self._reply.thoughts)):
+            self._left_out.append(LeftOut(kind="trace", characters=thought))
         metadata = references.metadata | self.metadata if references else self.metadata
         case: AnyCase
         if self._problems or reference is None or candidate is None:
@@ -69,16 +92,16 @@ class RowReader:
         return self.entry()
 
     def _candidate(self, reference: list[str] | None) -> list[str] | None:
-        whole, next_step = self._pick(self._fields.candidate), self._pick(self._fields.next_step)
+        whole, next_step = self._reply.value, self._pick(self._fields.next_step)
         if next_step in (None, "") and self._fields.candidate:
-            return self._steps("candidate", whole)
+            return self._whole_candidate(whole)
         if whole not in (None, ""):
             self._problems.append(
                 f"The row has both {self._fields.candidate} and {self._fields.next_step}. "
                 "Choose one with --candidate-field."
             )
             return None
-        steps = self._steps("next step" if self._fields.next_step else "candidate", next_step)
+        steps = self._steps("next step" if self._fields.next_step else "candidate", next_step, self)
         if steps is None or reference is None:
             return None
         position = re.fullmatch(r"([0-9]{1,5})(\.0)?", str(self._pick(self._fields.position)))
@@ -91,11 +114,29 @@ class RowReader:
             return [*reference[: int(position[1]) - 1], *steps, *reference[int(position[1]) :]]
         return None
 
-    def _steps(self, name: str, value: Any) -> list[str] | None:
+    def _whole_candidate(self, value: Any) -> list[str] | None:
+        """A generator that said nothing gave a plan with no steps, unless its request failed."""
+        if value is None or is_blank(value):
+            metadata = self.metadata
+            ending = metadata.get("finish_reason")
+            # A layout has already told failed requests from other errors.
+            if metadata.get("error") and "reply" not in self._row.found:
+                self._problems.append(request_failed(metadata["error"]))
+                return None
+            if is_broken_off(ending):
+                self._problems.append(request_failed(f"its finish_reason is {ending}"))
+                return None
+            is_null = self._reachable.get(self._fields.candidate or "", "") is None
+            if is_null and (ending or metadata.get("refusal")):
+                value = ""  # An API's null, copied into a row of the user's own.
+        return self._steps("candidate", value, self)
+
+    def _steps(self, name: str, value: Any, source: "RowReader") -> list[str] | None:
+        """`source` reads the row that the value is from."""
         try:
             steps, left_out, _ = read_steps(value, document=self._document)
         except ValueError as error:
-            self._problems.append(f"The {name} {error}.")
+            self._problems.append(source._explained(name, value, str(error)))
             return None
         self._left_out += [
             replace(each, side="reference") if name == "reference" else each for each in left_out
@@ -103,7 +144,36 @@ class RowReader:
         return steps
 
     def _pick(self, path: str | None) -> Any:
-        return dotted.pick(self._row.fields, path, data_in) if path else None
+        return dotted.pick(self._reachable, path, data_in) if path else None
+
+    def _explained(self, name: str, value: Any, reason: str) -> str:
+        """The step reader does not know the field, so its advice on paths gives way to ours."""
+        cause, _, advice = reason.partition(". ")
+        path = getattr(self._fields, name, None)
+        if "path" not in advice:
+            return f"The {name} {reason}."
+        if path and (inner := path_to_steps(self._row, path, value)):
+            return (
+                f"The {name} {cause}. Name its steps, as in --{name}-field {one_line(inner, 999)}."
+            )
+        return f"The {name} {cause}."
+
+
+def entries_in(
+    rows: Sequence[Row], fields: Fields, read: Callable[[Row, RowReader], Entry] | None = None
+) -> Iterator[Entry]:
+    """A case for each sample of each row. `read` makes it, if the reader cannot do so alone."""
+    path = fields.candidate
+    in_lists = path is not None and lists_hold_samples(rows, path)
+    for row in rows:
+        replies = samples_at(row, path, in_lists) if path else [Reply(None)]
+        for number, reply in enumerate(replies, 1):
+            reader = RowReader(row, fields, reply=reply)
+            entry = read(row, reader) if read else reader.entry()
+            if len(replies) > 1:
+                case = replace(entry.case, metadata={"sample": number, **entry.case.metadata})
+                entry = Entry(case, f"{entry.place}, sample {number}", number)
+            yield entry
 
 
 def is_record(fields: Mapping[str, Any]) -> bool:

@@ -7,18 +7,18 @@ from itertools import pairwise
 from pathlib import Path
 
 from stepeval_local._util.files import Source
-from stepeval_local._util.terminal import one_line
+from stepeval_local._util.terminal import log, one_line
 from stepeval_local._util.units import counted
-from stepeval_local.datasets.cases import Entry, RowReader, is_record, record_entry
+from stepeval_local.datasets.advice import items_passed_over
+from stepeval_local.datasets.cases import Entry, entries_in, is_record, record_entry
 from stepeval_local.datasets.fields import FieldFinder, Fields
 from stepeval_local.datasets.joining import joined_entries
-from stepeval_local.datasets.layouts import unpacked
+from stepeval_local.datasets.limits import limited
+from stepeval_local.datasets.replies import is_cut_off
 from stepeval_local.datasets.rows import Row, Unreadable
 from stepeval_local.datasets.sources import read_bytes, reading, rows_of
 from stepeval_local.datasets.steps.values import FILE_ENDING
 from stepeval_local.protocol.case import AnyCase, Case, goal_key
-
-_CUT_OFF = ("length", "max_output_tokens")
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,17 @@ class Dataset:
             ]
         if self.absent_rows:
             notes.append(f"Their run has {self.absent_rows:,} more, which will count as missing.")
-        if cut := sum(case.metadata.get("finish_reason") in _CUT_OFF for case in self.cases):
+        if cut := sum(is_cut_off(case.metadata.get("finish_reason")) for case in self.cases):
             notes.append(f"In {counted(cut, 'row')}, the generator ran out of tokens.")
+        if sampled := sum(entry.sample == 1 for entry in self.entries):
+            notes.append(
+                f"The file has several samples in {counted(sampled, 'row')}. "
+                "Each sample counts as a row of its own."
+            )
+        if blank := sum(isinstance(case, Case) and not case.candidate_steps for case in self.cases):
+            notes.append(
+                f"In {counted(blank, 'row')}, the candidate has no steps. It is judged as it is."
+            )
         if trimmed := sum(bool(entry.case.left_out) for entry in self.entries):
             notes.append(
                 f"In {counted(trimmed, 'row')}, a trace, a title, a courtesy or markup came off."
@@ -89,8 +98,9 @@ def load_dataset(
         else:
             entries, fields = entries_of(rows, chosen)
         _refuse_misread(rows, entries, fields)
+        _warn_of_passed_over(rows, fields)
         problems = {getattr(entry.case, "problem", None) for entry in entries}
-        if len(problems) == 1 and None not in problems and (entries[2:] or chosen != Fields()):
+        if len(problems) == 1 and None not in problems and (len(entries) > 2 or chosen != Fields()):
             raise Unreadable(f"every row has the same fault. {problems.pop()} Fields: {fields}")
     digest = hashlib.sha256(content).hexdigest()
     stem, run = Path(name.removesuffix(".gz")).stem, entries[0].case.run
@@ -102,16 +112,23 @@ def entries_of(rows: list[Row], chosen: Fields) -> tuple[list[Entry], Fields]:
         return [*map(record_entry, rows)], Fields(
             "goal", "reference_steps", "candidate_steps", "id"
         )
-    rows = rows if chosen.candidate else unpacked(rows)
     fields = FieldFinder(rows, chosen).for_cases()
-    return [RowReader(row, fields).entry() for row in rows], fields
+    return limited(entries_in(rows, fields)), fields
+
+
+def _warn_of_passed_over(rows: list[Row], fields: Fields) -> None:
+    """A lone row whose goal is picked from a list is probably a whole file of rows."""
+    others = items_passed_over(rows[0].reachable, fields.goal or "") if len(rows) == 1 else 0
+    if others:
+        path, items = one_line(fields.goal), counted(others, "other item")
+        log.warning("The file is read as one row, and %s passes over %s.", path, items)
 
 
 def _refuse_misread(rows: list[Row], entries: list[Entry], fields: Fields) -> None:
     cases = [entry.case for entry in entries if isinstance(entry.case, Case)]
     for side in ("reference", "candidate"):
         cells = [getattr(case, f"{side}_steps") for case in cases]
-        if cells[1:] and all(len(cell) == 1 and FILE_ENDING.search(cell[0]) for cell in cells):
+        if len(cells) > 1 and all(len(cell) == 1 and FILE_ENDING.search(cell[0]) for cell in cells):
             raise Unreadable(
                 f"each {side} seems to be the name of a file, such as {one_line(cells[0][0])}. "
                 "Put the files' text in their place"

@@ -1,17 +1,24 @@
 """Which of a file's fields hold the goal, the reference and the candidate."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from stepeval_local._util import dotted
 from stepeval_local._util.terminal import one_line
+from stepeval_local.datasets.advice import nested_paths, suits
 from stepeval_local.datasets.rows import Row, Unreadable
 
 # For each role, names in order of trust. Two names of one rank in a file are ambiguous.
 _NAMES = {
-    "goal": ["goal", "task query question objective instruction input prompt", "messages.user"],
+    "goal": [
+        "goal",
+        "task query question objective instruction input prompt",
+        "messages.user prompt.raw request.contents",  # layouts.py makes the names with dots.
+    ],
     "reference": [
         "reference_steps",
         "reference reference_plan reference_procedure ref ref_steps gold gold_steps gold_plan "
@@ -19,12 +26,12 @@ _NAMES = {
         "L1 L1_steps",
     ],
     "candidate": [
-        "filtered_resps response.body",  # layouts.py makes these names, and those of messages.
         "candidate_steps",
         "predicted_steps",
         "candidate candidate_plan candidate_procedure prediction predicted predicted_plan "
         "generation generated generated_steps generated_plan completion model_completion "
         "response model_response output model_output L2 L2_steps",
+        "completions responses generations outputs",
         "messages.assistant",
     ],
     "id": [
@@ -38,8 +45,10 @@ _NAMES = {
     "steps": ["steps"],
 }
 _OPTIONS = ("goal", "reference", "candidate", "id")
+_MOST_SUGGESTED = 8
 
 
+@lru_cache(maxsize=1024)
 def _plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()
 
@@ -66,16 +75,18 @@ class Fields:
 
     def likeness(self, row: Mapping[str, Any]) -> int:
         """How many roles a row's names could fill, and one more if its goal is text."""
-        chosen = {_plain(dotted.head(path)): role for role, path in vars(self).items() if path}
-        chosen |= {_plain(path): role for role, path in vars(self).items() if path}
-        roles = {(_ROLES | chosen).get(_plain(name)): value for name, value in row.items()}
+        chosen = {role: path for role, path in vars(self).items() if path}
+        known = _ROLES | {_plain(path): role for role, path in chosen.items()}
+        roles = {known.get(_plain(name)): value for name, value in row.items()}
+        for role, path in chosen.items():
+            if dotted.head(path) in row:
+                roles[role] = dotted.pick(row, path)
         return len(roles.keys() - {None}) + isinstance(roles.get("goal"), str) + ("messages" in row)
 
 
 class FieldFinder:
     def __init__(self, rows: Sequence[Row], chosen: Fields) -> None:
-        self._names = dict.fromkeys(name for row in rows for name in row.fields)
-        self._example = next((row.fields for row in rows if row.fields), {})
+        self._names = dict.fromkeys(name for row in rows for name in row.named)
         self._rows, self._chosen = rows, chosen
 
     def for_cases(self) -> Fields:
@@ -104,13 +115,15 @@ class FieldFinder:
     def find(self, role: str) -> str | None:
         if path := getattr(self._chosen, role, None):
             return self._existing(role, path)
+        if role == "candidate" and any("reply" in row.found for row in self._rows):
+            return "reply"  # A layout knows better than a name does.
         taken = {_plain(path) for path in vars(self._chosen).values() if path}
         for rank in _RANKS[role]:
             wanted = rank if role == "next_step" else rank - taken
             found = [name for name in self._names if _plain(name) in wanted]
-            if found[1:]:  # One that is blank throughout is no rival.
+            if len(found) > 1:  # One that is blank throughout is no rival.
                 found = [
-                    n for n in found if any(r.fields.get(n) not in (None, "") for r in self._rows)
+                    n for n in found if any(r.named.get(n) not in (None, "") for r in self._rows)
                 ] or found
             if len(found) == 1:
                 return found[0]
@@ -147,8 +160,10 @@ class FieldFinder:
         return Fields(goal, reference, candidate, self.find("id"), next_step, position)
 
     def _existing(self, role: str, path: str) -> str:
-        if path in self._names or dotted.head(path) in self._names:
-            return path
+        parts = dotted.parts_of(path) or (path,)
+        for fields in (row.reachable for row in self._rows):
+            if path in fields or dotted.first_name(fields, parts)[0] in fields:
+                return path
         alike = [name for name in self._names if _plain(name) == _plain(path)]
         if len(alike) != 1:
             raise self._refusal(f"it has no field {path}, which --{role}-field names")
@@ -165,13 +180,24 @@ class FieldFinder:
 
     def _suggestions(self, roles: list[str]) -> str:
         """Nested paths whose last name suits a role, or else any that lead to text."""
-        nested = [path for path in dotted.leaves(self._example) if path not in self._names]
-        named = ((_ROLES.get(_plain(path.rpartition(".")[2])), path) for path in nested)
-        fitting = [f"--{role}-field {path}" for role, path in named if role in roles]
-        if fitting:
-            return f". Perhaps {one_line(', '.join(fitting), 400)}"
-        return f". Deeper, there is text at {one_line(', '.join(nested), 400)}" if nested else ""
+        nested = nested_paths(self._rows)
+        named = ((_ROLES.get(_plain(path.rpartition(".")[2]), ""), path) for path in nested)
+        fitting = (
+            f"--{role}-field {path}"
+            for role, path in named
+            if role in roles and suits(self._rows, path, role)
+        )
+        if listed := _first_few(fitting):
+            return f". Perhaps {listed}"
+        usable = (path for path in nested if any(suits(self._rows, path, role) for role in roles))
+        return f". Deeper, there is text at {listed}" if (listed := _first_few(usable)) else ""
 
     def _refusal(self, reason: str) -> Unreadable:
         listed = one_line(", ".join(one_line(name, 40) for name in self._names), 600)
         return Unreadable(f"{reason}. Its fields are: {listed or 'none'}")
+
+
+def _first_few(paths: Iterable[str]) -> str:
+    """A path that had to be shortened or escaped would lead nowhere, so it is left out."""
+    whole = (path for path in paths if one_line(path, 200) == path)
+    return ", ".join(islice(whole, _MOST_SUGGESTED))

@@ -4,27 +4,35 @@ import gzip
 import io
 import re
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
+from zipfile import BadZipFile, ZipFile
 
-from stepeval_local._util.units import GIB, size_text
+from stepeval_local._util.units import MIB
+from stepeval_local.datasets.inspect_log import eval_log_rows, is_eval_log
 from stepeval_local.datasets.json_rows import json_rows
+from stepeval_local.datasets.limits import lines_in, require_few_lines, require_unpackable
 from stepeval_local.datasets.rows import Likeness, Row, Unreadable
 from stepeval_local.datasets.table_rows import delimited_rows, parquet_rows, spreadsheet_rows
 
 # A table may begin with a title such as "[Draft] plans", or a column named "[id]".
 _JSON_START = re.compile(r"""(\s*+(#|//).*+)*+\s*+(\{\s*+(["'}]|$)|\[\s*+([\[\]{"]|$))""")
 _JSON_LINE = re.compile(r'(?m)^\s?\{"[^"]')
-MAX_UNPACKED_BYTES = GIB
 _ZIP, _OLD_EXCEL, _PARQUET, _GZIP = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"\x1f\x8b"
 
 
 def read_rows(content: bytes, likeness: Likeness) -> list[Row]:
     if content.startswith(_GZIP):
         content = _gunzipped(content)
-    if content.startswith((_ZIP, _OLD_EXCEL)):
+    if content.startswith(_ZIP):
+        return _zipped_rows(content, likeness)
+    if content.startswith(_OLD_EXCEL):
         return spreadsheet_rows(content, likeness)
     if content.startswith(_PARQUET):
         return parquet_rows(content)
+    if content.isspace():
+        return []
+    require_few_lines(lines_in(content))
     text = _without_fence(decode(content))
     if _JSON_START.match(text):
         return json_rows(text, likeness)
@@ -37,15 +45,39 @@ def read_rows(content: bytes, likeness: Likeness) -> list[Row]:
     return json_rows(text, likeness)
 
 
+def _zipped_rows(content: bytes, likeness: Likeness) -> list[Row]:
+    try:
+        archive = ZipFile(io.BytesIO(content))
+    except (BadZipFile, NotImplementedError, ValueError) as error:
+        raise Unreadable(f"it is not a readable spreadsheet or Inspect log ({error})") from error
+    with archive:
+        sizes = [member.file_size for member in archive.infolist()]
+        if is_eval_log(archive):  # Only one of its samples is unpacked at a time.
+            require_unpackable(len(content), max(sizes))
+            return eval_log_rows(archive)
+    require_unpackable(len(content), sum(sizes))
+    return spreadsheet_rows(content, likeness)
+
+
 def _gunzipped(content: bytes) -> bytes:
+    """It is unpacked twice. The first time nothing is kept, so a refusal costs no memory."""
+    size = lines = 0
+    for piece in _unpacked_pieces(content):
+        size, lines = size + len(piece), lines + lines_in(piece)
+        require_unpackable(len(content), size)
+        require_few_lines(lines)
+    unpacked = io.BytesIO()
+    unpacked.writelines(_unpacked_pieces(content))
+    return unpacked.getvalue()
+
+
+def _unpacked_pieces(content: bytes) -> Iterator[bytes]:
     try:
         with gzip.open(io.BytesIO(content)) as packed:
-            unpacked = packed.read(MAX_UNPACKED_BYTES + 1)
+            while piece := packed.read(MIB):
+                yield piece
     except (OSError, EOFError, zlib.error) as error:
         raise Unreadable(f"it is a damaged or unfinished gzip file ({error})") from error
-    if len(unpacked) > MAX_UNPACKED_BYTES:
-        raise Unreadable(f"it unpacks to more than {size_text(MAX_UNPACKED_BYTES)}. Split it")
-    return unpacked
 
 
 def _without_fence(text: str) -> str:

@@ -25,14 +25,14 @@ class GoalCheck:
         """The row's own goal, if it is not this one."""
         wanted = _words(goal)
         for path in dict.fromkeys([*self._exact, *self._loose]):
-            own = _words(written := dotted.pick(row.fields, path))
+            own = _words(written := dotted.pick(row.named, path))
             is_inside = wanted in own and own not in self._goals
             if own not in ("", wanted) and (_words(path) == " goal " or not is_inside):
                 return str(written)
         return None
 
     def _holds_goal(self, row: Row, name: str) -> bool:
-        own = _words(row.fields.get(name))
+        own = _words(row.named.get(name))
         return any(goal in own for goal in self._goals)
 
 

@@ -4,21 +4,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from stepeval_local._util.terminal import one_line
-from stepeval_local.datasets.cases import Entry, RowReader
+from stepeval_local.datasets.cases import Entry, RowReader, entries_in
 from stepeval_local.datasets.fields import FieldFinder, Fields
 from stepeval_local.datasets.goal_check import GoalCheck
-from stepeval_local.datasets.layouts import unpacked
+from stepeval_local.datasets.limits import limited
 from stepeval_local.datasets.rows import Row, Unreadable
 from stepeval_local.datasets.sources import read_bytes, reading, rows_of
 
 
 def joined_entries(rows: list[Row], chosen: Fields, path: str) -> tuple[list[Entry], Fields]:
-    rows = rows if chosen.candidate else unpacked(rows)
     finder = FieldFinder(rows, Fields(candidate=chosen.candidate, id=chosen.id))
     fields = finder.for_generations()
     references, reference_fields = _references_by_id(path, chosen)
-    readers = [RowReader(row, fields) for row in rows]
-    answered = {str(reader.id) for reader in readers if reader.id is not None}
+    ids = (RowReader(row, Fields(id=fields.id)).id for row in rows)
+    answered = {str(each) for each in ids if each is not None}
     if not answered & references.keys():
         raise Unreadable(f"none of its ids ({fields.id}) is in {path}. Check --id-field")
     goals = {key: reader.goal_and_reference[0] for key, reader in references.items()}
@@ -34,7 +33,7 @@ def joined_entries(rows: list[Row], chosen: Fields, path: str) -> tuple[list[Ent
             )
         return reader.entry(references[key])
 
-    entries = [*map(joined, rows, readers)]
+    entries = limited(entries_in(rows, fields, joined))
     for key, reader in references.items():
         if key not in answered:
             entry = reader.failed("This reference has no generation.")

@@ -10,7 +10,10 @@ from stepeval_local._util.errors import InputError
 from stepeval_local._util.files import Source
 from stepeval_local.datasets.fields import Fields
 from stepeval_local.datasets.formats import read_rows
-from stepeval_local.datasets.rows import Row, Unreadable
+from stepeval_local.datasets.layouts import has_layout, unpacked
+from stepeval_local.datasets.rows import WHOLE_CASE, Likeness, Row, Unreadable
+
+_TOO_LARGE = "it does not fit in the memory that this process may use. Split it"
 
 
 def read_bytes(path: Source) -> bytes:
@@ -18,6 +21,8 @@ def read_bytes(path: Source) -> bytes:
         return standard_input().read() if path == "-" else Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except MemoryError:
+        raise InputError(f"Cannot read {path}: {_TOO_LARGE}.") from None
 
 
 def standard_input() -> BinaryIO:
@@ -31,10 +36,17 @@ def reading(name: object) -> Iterator[None]:
         yield
     except Unreadable as error:
         raise InputError(f"Cannot read {name}: {error}.") from error
+    except MemoryError:
+        raise InputError(f"Cannot read {name}: {_TOO_LARGE}.") from None
+
+
+def likeness_for(chosen: Fields) -> Likeness:
+    """A row in a known layout is surer than one that has the right names."""
+    return lambda fields: WHOLE_CASE + 2 if has_layout(fields) else chosen.likeness(fields)
 
 
 def rows_of(content: bytes, chosen: Fields) -> list[Row]:
-    rows = read_rows(content, chosen.likeness)
+    rows = unpacked(read_rows(content, likeness_for(chosen)))
     if not rows:
         raise Unreadable("it has no rows")
     if all(row.problem for row in rows):

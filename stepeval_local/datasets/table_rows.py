@@ -8,6 +8,7 @@ from itertools import islice
 from statistics import mode
 from textwrap import dedent
 
+from stepeval_local.datasets.limits import MAX_COLUMNS, limited, require_at_most, require_few_rows
 from stepeval_local.datasets.rows import Likeness, Row, Unreadable, rivals
 
 _HEADER_SEARCH_ROWS = 30
@@ -16,14 +17,16 @@ Cells = tuple[str, list[str]]  # A place, and the text of the cells there.
 
 def delimited_rows(text: str, likeness: Likeness) -> list[Row]:
     csv.field_size_limit(2**31 - 1)
+    opening = text.lstrip("\r\n")[:1_000_000]
 
     def fit(delimiter: str) -> tuple[int, int]:
         head: list[Cells] = []
         with suppress(Unreadable):
-            head.extend(islice(_cells(text[:1_000_000], delimiter, False), _HEADER_SEARCH_ROWS))
+            head.extend(islice(_cells(opening, delimiter, False), _HEADER_SEARCH_ROWS))
         return _find_header(head, likeness)[0]
 
-    return _under_header(list(_cells(text, max(",\t;|", key=fit), True)), likeness)
+    cells = _cells(text, max(",\t;|", key=fit), True)
+    return _under_header(limited(cells, headers=1), likeness)
 
 
 def spreadsheet_rows(content: bytes, likeness: Likeness) -> list[Row]:
@@ -54,19 +57,22 @@ def parquet_rows(content: bytes) -> list[Row]:
     except ImportError as error:
         raise Unreadable("Parquet needs the `parquet` extra, or `pip install pyarrow`") from error
     try:
-        records = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content)).read().to_pylist()
+        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
+        require_few_rows(file.metadata.num_rows)
+        records = file.read().to_pylist()
     except (pyarrow.ArrowException, OSError) as error:
         raise Unreadable(f"it is not a readable Parquet file ({error})") from error
     return [Row(f"row {number}", record) for number, record in enumerate(records, 1)]
 
 
 def _cells(text: str, delimiter: str, strict: bool) -> Iterator[Cells]:
-    lines = io.StringIO(text, newline=None)
+    # Not StringIO, which takes four bytes for each character.
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8", newline=None)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     start = 1
     try:
         for cells in reader:
-            if any(stripped := [*map(_trimmed, cells)]):
+            if any(cells) and any(stripped := [*map(_trimmed, cells)]):
                 yield f"line {start}", stripped
             start = reader.line_num + 1
     except csv.Error as error:
@@ -78,7 +84,7 @@ def _cells(text: str, delimiter: str, strict: bool) -> Iterator[Cells]:
 
 def _sheet_cells(grid: Iterable[Sequence[object]]) -> list[Cells]:
     rows = ((f"row {number}", [*map(_as_typed, row)]) for number, row in enumerate(grid, 1))
-    return [(place, cells) for place, cells in rows if any(cells)]
+    return limited(((place, cells) for place, cells in rows if any(cells)), headers=1)
 
 
 def _as_typed(value: object) -> str:
@@ -106,6 +112,7 @@ def _under_header(rows: Sequence[Cells], likeness: Likeness) -> list[Row]:
         return []
     start = _find_header(rows, likeness)[1]
     header = rows[start][1]
+    require_at_most(MAX_COLUMNS, len(header), "columns")
     names = []
     for column, name in enumerate(header, 1):
         if name in names and likeness({name: ""}):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from inspect_ai.scorer import CORRECT, INCORRECT, Score, Scorer, Target, accuracy, scorer, stderr
 from inspect_ai.solver import TaskState
 
+from stepeval_local.datasets.inspect_log import inspect_replies
 from stepeval_local.datasets.single import case_from_values
 from stepeval_local.judge.options import JudgeOptions
 
@@ -35,11 +36,14 @@ def stepeval(model: str | None = None, **options: Any) -> Scorer:
         # Inspect keeps a text target as a list of one, so only a longer list is one of steps.
         reference = list(target) if len(target) > 1 else target.text
         answer = state.output.completion
-        case = case_from_values(state.input_text, reference, answer).case
+        reply = inspect_replies(state.output.model_dump())[0]
+        if reply.problem:
+            return Score.unscored(reason="scoring_failed", explanation=reply.problem)
+        case = case_from_values(state.input_text, reference, reply.value).case
         if case.candidate_steps is None:
-            # Unscored, silence or broken JSON would raise the model's accuracy.
+            # Unscored, broken JSON would raise the model's accuracy.
             case = case_from_values(state.input_text, reference, []).case
-            case = replace(case, candidate_steps=[answer.strip()] if answer.strip() else [])
+            case = replace(case, candidate_steps=[answer.strip()])
         judge = await asyncio.to_thread(load)
         result = await judge.evaluate_async(case)
         details: dict[str, Any] = {"answer": answer, "metadata": result.to_dict()}

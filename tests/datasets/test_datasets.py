@@ -127,8 +127,8 @@ def test_dotted_paths():
         ("[" * 10_000, "nested more than"),
         (b"PK\x03\x04 and no more", "not a readable spreadsheet"),
         (
-            "goal,gold,output\na,b,\nc,d,\ne,f,",
-            "every row has the same fault. The candidate is empty",
+            "goal,gold,output\na,,b\nc,,d\ne,,f",
+            "every row has the same fault. The reference is empty",
         ),
         (
             json.dumps({"a": RECORDS, "b": [{"goal": "g", "gold": "a", "output": "b"}]}),
@@ -148,7 +148,8 @@ def test_a_problem_with_the_whole_file_is_named(content, cause):
     ("line", "cause"),
     [
         ('{"goal": "g", "reference_steps": ["a"]}', "candidate is missing"),
-        ('{"goal": "g", "reference_steps": ["a"], "candidate_steps": " "}', "candidate is empty"),
+        ('{"goal": "g", "reference_steps": ["a"], "candidate_steps": null}', "is missing"),
+        ('{"goal": "g", "reference_steps": "a", "goal": "h"}', "key 'goal' twice"),
         ('{"goal": " ", "reference_steps": ["a"], "candidate_steps": []}', "goal is empty"),
         ('{"goal": "g", "reference_steps": [], "candidate_steps": []}', "reference is empty"),
         ('{"goal": "\\ud800", "reference_steps": ["a"], "candidate_steps": []}', "surrogate"),
