@@ -1,6 +1,9 @@
 """A whole file as cases, joined to its references if they are kept apart."""
 
+import gc
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -91,7 +94,7 @@ def load_dataset(
     """`content` is the file's, if the caller has already read it."""
     name = "stdin" if path == "-" else str(path)
     content = read_bytes(path) if content is None else content
-    with reading(name):
+    with reading(name), _collector_paused():
         rows = rows_of(content, chosen)
         if references:
             entries, fields = joined_entries(rows, chosen, str(references))
@@ -105,6 +108,18 @@ def load_dataset(
     digest = hashlib.sha256(content).hexdigest()
     stem, run = Path(name.removesuffix(".gz")).stem, entries[0].case.run
     return Dataset(run.name if run else stem, digest, entries, fields)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Rows hold no cycles, but Python would search all of them again and again as they grow."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def entries_of(rows: list[Row], chosen: Fields) -> tuple[list[Entry], Fields]:

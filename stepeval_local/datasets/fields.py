@@ -87,6 +87,7 @@ class Fields:
 class FieldFinder:
     def __init__(self, rows: Sequence[Row], chosen: Fields) -> None:
         self._names = dict.fromkeys(name for row in rows for name in row.named)
+        self._has_replies = "reply" in self._names and any("reply" in row.found for row in rows)
         self._rows, self._chosen = rows, chosen
 
     def for_cases(self) -> Fields:
@@ -115,7 +116,7 @@ class FieldFinder:
     def find(self, role: str) -> str | None:
         if path := getattr(self._chosen, role, None):
             return self._existing(role, path)
-        if role == "candidate" and any("reply" in row.found for row in self._rows):
+        if role == "candidate" and self._has_replies:
             return "reply"  # A layout knows better than a name does.
         taken = {_plain(path) for path in vars(self._chosen).values() if path}
         for rank in _RANKS[role]:

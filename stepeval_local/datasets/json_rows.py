@@ -13,6 +13,7 @@ from stepeval_local.datasets.json_records import TOO_DEEP, json_row, records_in,
 from stepeval_local.datasets.limits import (
     MAX_DEPTH,
     MAX_JSON_CONTAINERS,
+    MAX_ROWS,
     limited,
     require_at_most,
 )
@@ -28,8 +29,8 @@ def json_rows(text: str, likeness: Likeness) -> list[Row]:
     require_at_most(MAX_JSON_CONTAINERS, _containers_in(text), "JSON objects and lists")
     first_lines = [line for _, line in islice(_filled_lines(text), 20)]
     if len(first_lines) > 1 and _are_json_lines(first_lines):
-        # To count them is far quicker than to read them.
-        limited(1 for _ in _DATA_LINE.finditer(text))
+        if text.count("\n") >= MAX_ROWS:  # To count the rows is far quicker than to read them.
+            limited(1 for _ in _DATA_LINE.finditer(text))
         return ungrouped([line_row(*each) for each in _filled_lines(text)], likeness)
     try:
         documents = limited(_documents(text))

@@ -291,8 +291,8 @@ def test_a_path_keeps_the_layout_and_takes_no_thought(row, path):
 
 
 def test_a_path_into_a_reply_that_says_nothing_gives_no_steps():
-    replies = [choice(json.dumps({"plan": REPLY})), choice(None), choice("<think>Hm"), choice("{}")]
-    cases = joined(*map(openai, replies), candidate_field="reply.plan")
+    replies = [json.dumps({"plan": REPLY}), None, "<think>Hm", json.dumps({"other": STEPS})]
+    cases = joined(*(openai(choice(reply)) for reply in replies), candidate_field="reply.plan")
     assert plans(cases) == [STEPS, [], [], "The candidate is missing."]
 
 

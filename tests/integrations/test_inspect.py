@@ -13,8 +13,10 @@ from inspect_ai.scorer import Target
 from inspect_ai.solver import TaskState
 from support import CASES, KNOWN, ROOT, assert_known_answers, case_named, run
 
+from stepeval_local import read_cases
 from stepeval_local.integrations.inspect import _shared_judge, stepeval
 from stepeval_local.native.context import Context
+from stepeval_local.protocol.case import case_key
 from stepeval_local.protocol.prompt import numbered
 
 pytestmark = pytest.mark.usefixtures("tiny")
@@ -95,3 +97,27 @@ def test_a_silent_or_broken_reply_is_judged(reply, steps):
     score = asyncio.run(stepeval(max_tokens=150)(state, Target(CASES[0].reference_steps)))
     assert score.metadata["candidate_steps"] == steps
     assert steps or score.value == "I"
+
+
+def test_a_refusal_is_judged_and_a_failed_request_is_unscored():
+    def score(stop_reason):
+        output = ModelOutput.from_content("mock", "Sorry.", stop_reason, error="Sorry.")
+        state = TaskState("mock", 1, 1, CASES[0].goal, [], output=output)
+        return asyncio.run(stepeval(max_tokens=150)(state, Target(CASES[0].reference_steps)))
+
+    assert score("content_filter").metadata["candidate_steps"] == []
+    assert math.isnan(score("model_length").value)
+
+
+@pytest.mark.parametrize("log_format", ["eval", "json"])
+def test_inspects_own_logs_are_read(log_format):
+    samples = [
+        Sample(
+            [{"role": "user", "content": case.goal, "metadata": {"case": number}}],
+            target=case.reference_steps,
+        )
+        for number, case in enumerate(CASES[:2])
+    ]
+    [log] = eval(Task(samples, epochs=2), mock_model(CASES), log_format=log_format, display="none")
+    read = sorted(read_cases(log.location), key=lambda case: (case.metadata["epoch"], case.id))
+    assert [*map(case_key, read)] == [*map(case_key, CASES[:2])] * 2
