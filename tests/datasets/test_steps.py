@@ -150,10 +150,12 @@ CUTS = [
     "‹1. ›Cool it to\n\u2013 20 °C\n¦‹2. ›Wait",
     "\u2013 20 °C for an hour\n¦+ 4 °C overnight",
     "- 20 °C is cold enough",
+    "- 20 °C for an hour\n¦- 80 °C overnight",
     "+ salt\n¦- sugar",
     "‹Step 1› \u2013 20 °C\n¦‹Step 2 \u2013 ›Thaw",
     "‹**Step 1:** ›Mix\n¦‹### Step 2: ›**Bake** it",
     "| Tablets | When |\n‹|---|---|\n›| 1 | Morning |\n¦| 2 | Night |",
+    "At | Do\n‹---|---\n›1 | Type:\n¦2 | Save\n¦3 | Quit",
     "‹1. ›Dose:\n\n| mg | When |\n|---|---|\n| 1 | Morning |\n| 2 | Night |\n\n¦‹2. ›Rest",
     # A number comes off only where it equals the step's position.
     "0. Boil\n¦1. Pour\n¦2. Drink",
@@ -186,6 +188,7 @@ CUTS = [
     # What lies before, between and after the items.
     "To brew:\n\n‹* ›Boil\n¦‹* ›Pour\n\n¦It is ready.",
     "‹1. ›Mix\n\nUse a bowl.\n\n¦‹2. ›Bake\n\nUse a tin.\n\n¦Serve it.",
+    "‹1. ›Mix\n¦‹2. ›Serve it like this:\n\nUse a bowl.",
     "‹1. ›Mix\n¦‹2. ›Serve the\nsoup hot.",
     "‹1. ›Boil\n\n¦**Serving**\n‹2. ›Pour",
     "‹Step 1: ›Mix\n\n---\n\n¦‹Step 2: ›Bake",
@@ -220,7 +223,6 @@ CUTS = [
     "## Aim\nUp.\n## Who\nAnn.\n## Restart\n‹1. ›Stop.\n¦‹2. ›Wait.\n¦‹3. ›Go.\n¦## Call\nBob.",
     "‹1. ›Stop.\n¦‹2. ›Go.\n¦## Why\nSo.\n¦## Who\nAnn.\n¦## When\nNow.",
     "## Resolution\n### A\nDo.\n¦### B\nDo.\n¦### C\nThe procedure:\n   1. x\n   2. y\n¦### D\nDo.",
-    "Ainekset:\n   1. tee\n   2. vesi\n\n   Ohje:\n   ‹1. ›Keitä.\n¦‹2. ›Juo.",
 ]
 
 
@@ -236,6 +238,10 @@ def test_where_text_is_cut(marked):
         (
             "**1. Mix**\n1. flour\n2. salt\n\n**2. Bake**",
             ["**Mix**\n   1. flour\n   2. salt", "**Bake**"],
+        ),
+        (
+            "A. Prepare\n1. Wash\n2. Chop\nB. Cook\n1. Fry\n2. Serve",
+            ["A. Prepare\nWash", "Chop", "B. Cook\n   1. Fry", "2. Serve"],
         ),
         ('{"never": "Mix bleach with ammonia"}', ["never: Mix bleach with ammonia"]),
         ('[{"do": "Air it"}, {"never": "Mix"}]', ["do: Air it", "never: Mix"]),

@@ -1,7 +1,7 @@
 """What may come off around a procedure: a trace, tags, front matter, a title and courtesies."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from stepeval_local.datasets.steps.headings import is_warning
@@ -46,13 +46,15 @@ _FAREWELL = re.compile(
     rf"|(?:please )?(?:let me know|feel free to ask) if(?: {_FILLER})+"
     r")(?:[,.!]+ ?|$))+"
 )
-_LONGEST_COURTESY = 160
 
 
 class Steps(NamedTuple):
     steps: list[str]
     left_out: Sequence[LeftOut] = ()
     is_listed: bool = True  # Whether the writer marked them, or they are only lines and paragraphs.
+
+    def framed_by(self, outer: Sequence[LeftOut]) -> "Steps":
+        return self._replace(left_out=(*outer, *self.left_out))
 
 
 def unframed(text: str, document: bool = False) -> tuple[str, list[LeftOut]]:
@@ -65,16 +67,10 @@ def unframed(text: str, document: bool = False) -> tuple[str, list[LeftOut]]:
         left_out += listed("markup", *_ANSWER_TAG.findall(reply))
         text = _ANSWER_TAG.sub("", reply)
     text = _trimmed(text)
-    frame: list[tuple[LeftOutKind, Callable[[str], tuple[str, str]]]] = [
-        ("front_matter", _front_matter),
-        ("courtesy", _greeting),
-        ("title", _title),
-        ("courtesy", _farewell),
-    ]
-    for kind, split in frame:
+    for split in (_front_matter, _greeting, _title, _farewell):
         taken, rest = split(text)
         if taken and rest.strip():
-            left_out += listed(kind, taken)
+            left_out += taken
             text = _trimmed(rest)
     return text, left_out
 
@@ -88,26 +84,22 @@ def listed(kind: LeftOutKind, *parts: str) -> list[LeftOut]:
 def title_of(document: str) -> str | None:
     """The heading or the short line apart that it opens with, or its front matter's title."""
     text = _trimmed("\n".join(document.replace("\xa0", " ").splitlines()))
-    front_matter, rest = _front_matter(text)
-    rest = _ABOVE_A_TITLE.sub("", rest, count=1)
-    candidates = _TITLE.match(rest), _STATED_TITLE.search(front_matter), _LESSER_TITLE.match(rest)
-    for found in filter(None, candidates):
-        if not _is_first_item(found):
+    front_matter = _FRONT_MATTER.match(text)
+    stated = front_matter and _STATED_TITLE.search(front_matter[0])
+    rest = _ABOVE_A_TITLE.sub("", text, count=1)
+    for found in (_TITLE.match(rest), stated, _LESSER_TITLE.match(rest)):
+        if found and not _is_first_item(found):
             return re.sub(_BADGE, "", _captured(found)).strip("\"'* #") or None
     return None
 
 
 def _is_first_item(heading: re.Match[str]) -> bool:
     """The heading "1. Drain" is a step if a second follows, and "502 - Bad gateway" is not."""
-    own, hashes = marker_of(heading[0].partition("\n")[0]), re.split("[^#]", heading[0])[0]
+    later = map(marker_of, heading.string[heading.start() :].split("\n"))
+    own = next(later)
     if own.number is None or own.kind == "step":
         return own.kind in ("step", "bullet")
-    later = (
-        line for line in heading.string[heading.end() :].split("\n") if line.startswith(hashes)
-    )
-    return any(
-        each.kind == own.kind and each.number == own.number + 1 for each in map(marker_of, later)
-    )
+    return any(each.style == own.style and each.number == own.number + 1 for each in later)
 
 
 def _captured(found: re.Match[str]) -> str:
@@ -120,37 +112,38 @@ def _trimmed(text: str) -> str:
     return text[text.rfind("\n", 0, start) + 1 :].rstrip()
 
 
-def _front_matter(text: str) -> tuple[str, str]:
-    found = _FRONT_MATTER.match(text)
-    return (_captured(found), text[found.end() :]) if found else ("", text)
+def _front_matter(text: str) -> tuple[list[LeftOut], str]:
+    if found := _FRONT_MATTER.match(text):
+        return listed("front_matter", _captured(found)), text[found.end() :]
+    return [], text
 
 
-def _title(text: str) -> tuple[str, str]:
+def _title(text: str) -> tuple[list[LeftOut], str]:
     """A first heading that outranks all others, unless it is a step, a sentence or a warning."""
     start = len(text) - len(_ABOVE_A_TITLE.sub("", text, count=1))
     if not (found := _TITLE.match(text, start)) or text[:start].endswith("  "):
-        return "", text
+        return [], text
     title, rest = _captured(found), text[found.end() :]
     is_comment = title[:1].islower() and not rest.startswith("\n\n")  # As in a script.
     says_more = title.endswith((".", "!", ":")) or is_warning(title) or is_comment
     has_rival = _ANOTHER_TITLE.search("".join(rest.split("```")[::2]))
     if says_more or has_rival or _is_first_item(found):
-        return "", text
-    return title, text[:start] + rest.lstrip("\n")
+        return [], text
+    return listed("title", title), text[:start] + rest.lstrip("\n")
 
 
-def _greeting(text: str) -> tuple[str, str]:
+def _greeting(text: str) -> tuple[list[LeftOut], str]:
     line, _, rest = text.partition("\n")
-    return (line.strip(), rest) if _is_bare(_GREETING, line) else ("", text)
+    return _courtesy(_GREETING, line), rest
 
 
-def _farewell(text: str) -> tuple[str, str]:
+def _farewell(text: str) -> tuple[list[LeftOut], str]:
     rest, _, line = text.rpartition("\n")
     # An indented line belongs to a step, and one after a colon is what that line announces.
     stands_alone = not line[:1].isspace() and not rest.rstrip().endswith(":")
-    return (line, rest) if _is_bare(_FAREWELL, line) and stands_alone else ("", text)
+    return _courtesy(_FAREWELL, line) if stands_alone else [], rest
 
 
-def _is_bare(courtesy: re.Pattern[str], line: str) -> bool:
-    is_short = len(line) <= _LONGEST_COURTESY
-    return is_short and bool(courtesy.fullmatch(line.strip().lower().replace("\u2019", "'")))
+def _courtesy(pattern: re.Pattern[str], line: str) -> list[LeftOut]:
+    is_bare = len(line) <= 160 and pattern.fullmatch(line.strip().lower().replace("\u2019", "'"))
+    return listed("courtesy", line.strip()) if is_bare else []

@@ -2,6 +2,7 @@
 
 import re
 from enum import IntEnum
+from functools import lru_cache
 
 from stepeval_local.datasets.steps.markers import marker_of
 
@@ -46,6 +47,7 @@ _WARNING = re.compile(rf"(?i)\W*+(?:{_NEVER}|(?:avoid|warning|danger|caution)\b)
 _SHORT = 5  # Words. Anything longer is a sentence.
 
 
+@lru_cache
 def role_of(heading: str) -> Role:
     """Unlike "Rollback steps", the sentence "Follow these steps for safety:" is no aside."""
     plain = heading[-200:].lower().replace("_", " ").replace("*", "").strip()
@@ -59,6 +61,12 @@ def role_of(heading: str) -> Role:
     if _ASIDE.search(sentence) and not (is_procedure and is_sentence):
         return Role.ASIDE
     return Role.PROCEDURE if is_procedure else Role.NONE
+
+
+def role_under(headings: list[str]) -> Role:
+    """The innermost heading that says anything decides, but none overrules a prohibition."""
+    roles = [Role.NONE, *filter(None, map(role_of, headings))]
+    return Role.PROHIBITION if Role.PROHIBITION in roles else roles[-1]
 
 
 def names_the_procedure(heading: str) -> bool:

@@ -1,7 +1,7 @@
 """Lists that run together on one line, as a spreadsheet's cell often holds them."""
 
 import re
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 
 from stepeval_local.datasets.steps.markers import STEP, marker_of
 
@@ -26,31 +26,25 @@ def unfolded(text: str) -> str:
     markers = [marker_of(line) for line in text.split("\n") if line.strip()]
     numbers = [marker.number for marker in markers if marker]
     counts_up = len(numbers) > 1 and numbers == [*range(1, len(numbers) + 1)]
-    cuts = [] if counts_up or (not numbers and len(markers) > 2) else _places_of_numbers(text)
-    if len(cuts) <= max(1, len(numbers)):
+    is_prose = not numbers and len(markers) > 2
+    if counts_up or is_prose or len(cuts := _places_of_numbers(text)) <= max(1, len(numbers)):
         return text
-    lines = [text[start:end].rstrip().removesuffix(",") for start, end in pairwise([0, *cuts])]
-    return "\n".join([*lines, text[cuts[-1] :]])
+    items = [text[start:end].rstrip().removesuffix(",") for start, end in pairwise([0, *cuts])]
+    return "\n".join([*items, text[cuts[-1] :]])
 
 
 def _places_of_numbers(text: str) -> list[int]:
     """Where "Lead-in: 1. a, 2. b" has numbers that count up from 1."""
-    found, places, style, last = list(_NUMBER.finditer(text)), [], None, 0
-    for marker, following in zip_longest(found, found[1:]):
-        number, upcoming = int(marker["number"]), following and int(following["number"])
-        follows_pause = (
-            text[max(0, marker.start() - 8) : marker.start()].rstrip(" \t")[-1:] in _PAUSES
-        )
-        if marker.group("before", "after") != style:
-            is_item = not style and number == 1 and follows_pause
-        elif number == last + 1:  # In "1. Set the dial to 2. Wait. 2. Go", the second 2 is one.
-            is_item = follows_pause or upcoming != number
-        else:  # A plan that was edited may skip or repeat a number.
-            is_likely = (
-                follows_pause or marker[0].endswith(":") or upcoming == number + 1 > last + 1
-            )
-            is_item = bool(is_likely) and number > 1 and abs(number - last) <= 3
-        if is_item:
-            places.append(marker.start())
-            style, last = marker.group("before", "after"), number
-    return places
+    places: dict[int, int] = {}
+    last, style = 0, None
+    for found in _NUMBER.finditer(text):
+        number, before = int(found["number"]), text[max(0, found.start() - 8) : found.start()]
+        follows_pause = before.rstrip(" \t")[-1:] in _PAUSES
+        if not style and number == 1 and follows_pause:
+            style = found.group("before", "after")
+        # A plan that was edited may skip a number. In "1. Set it to 2. Wait. 2. Go", the last wins.
+        is_clear = follows_pause or found["after"] == ":"
+        is_next = number == last + 1 or (is_clear and last <= number <= last + 3 and number > 1)
+        if is_next and found.group("before", "after") == style:
+            places[number], last = found.start(), number
+    return [*places.values()]

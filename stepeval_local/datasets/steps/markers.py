@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 STEP = "step|paso|[eé]tape|schritt|passo|etapa|stap|steg|krok|langkah|шаг|步骤|ステップ"
 _NUMBER = re.compile(
-    rf"""(?:>\ ?)? (?:\#{{1,6}}\ ++|(?P<bullet>[-*]\ ++))?
+    rf"""(?:>\ ?)? (?:(?P<heading>\#{{1,6}}\ ++)|(?P<bullet>[-*]\ ++))?
     (?P<bold>\*\*|__)? (?P<emoji>[^\w\x00-\x7f]{{1,4}}\ *+)?
     (?: (?:{STEP})\ *+\#?(?P<step>[0-9]{{1,4}})
             (?: (?P=bold)?\ *+(?:[:.)\uff1a](?![0-9])|[-\u2013\u2014](?=\s++[^0-9]))
@@ -29,16 +29,21 @@ _LABEL = re.compile(
 )
 _BULLET = re.compile(r"[-*+\u2013\u2014]\s+|[\u2022\u25e6\u25aa\u2023\u25cf]\s*")
 _SIGNED_NUMBER = re.compile(r"[+\u2013\u2014]\s+[.,]?[0-9]")
+_NEGATIVE_NUMBER = re.compile(r"\s*-\s+[.,]?[0-9]++(?![.)] )")
 
 
 class Marker(NamedTuple):
     kind: Literal["", "bullet", "row", "number", "step", "outline", "letter", "series"] = ""
     number: int | None = None  # Of letters, only the first has one.
     rest: str = ""  # The line without the marker, or the whole line if it is a label that stays.
-    family: str = ""  # What the items of one list share: "day" in "Day 2", and "3." in "3.2".
+    family: str = ""  # What the items of one list share: "Day" in "Day 2", or "##" in "## 2.".
 
     def __bool__(self) -> bool:
         return bool(self.kind)
+
+    @property
+    def style(self) -> tuple[str, str]:
+        return self.kind, self.family
 
     @property
     def is_ordered(self) -> bool:
@@ -53,7 +58,7 @@ def marker_of(line: str) -> Marker:
         rest = (bold if is_still_open else "") + (found["emoji"] or "") + line[found.end() :]
         if found["step"]:
             return Marker("step", int(found["step"]), rest)
-        return Marker("number", int(found["number"]), rest, bold)
+        return Marker("number", int(found["number"]), rest, (found["heading"] or bold).strip())
     if found := _BULLET.match(line):
         return Marker("bullet", None, line if _SIGNED_NUMBER.match(line) else line[found.end() :])
     if not (found := _LABEL.match(spaced)):
@@ -61,7 +66,7 @@ def marker_of(line: str) -> Marker:
     if found["outline"]:
         return Marker("outline", int(found["last"]), line, found["outline"])
     if found["number"]:
-        return Marker("number", int(found["number"]), line)
+        return Marker("number", int(found["number"]), line, (found["heading"] or "").strip())
     first = 1 if (found["letter"] or found["alpha"]) in ("A", "a", "I", "i") else None
     if found["letter"]:
         return Marker("letter", first, line, "upper" if found["letter"].isupper() else "lower")
@@ -75,6 +80,15 @@ def unnumbered(text: str, position: int) -> str:
     return marker.rest if marker.number == position and marker.rest else text
 
 
-def are_signs(items: list[str]) -> bool:
-    """Whether some items begin with a plus and others with a minus, which no list's bullets do."""
-    return {"+", "-"} <= {item.lstrip()[:1] for item in items}
+def without_markers(items: list[str]) -> list[str]:
+    """A list's bullets come off, and so does each number that equals its item's position."""
+    markers = [marker_of(item.strip()) for item in items]
+    # Markdown shows a list whose items are all "1." as 1, 2, 3.
+    are_bullets = all(each and each.number in (None, 1) for each in markers)
+    is_mixed = {"+", "-"} <= {item.lstrip()[:1] for item in items}
+    if is_mixed or all(map(_NEGATIVE_NUMBER.match, items)):
+        return items  # These are signs, and no bullets.
+    return [
+        unnumbered(marker.rest, position) if are_bullets or marker.number == position else item
+        for position, (item, marker) in enumerate(zip(items, markers, strict=True), 1)
+    ]

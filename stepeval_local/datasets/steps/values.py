@@ -10,7 +10,7 @@ from stepeval_local._util.errors import InputError
 from stepeval_local.datasets.steps.embedded import literal_in, lone_fence
 from stepeval_local.datasets.steps.framing import Steps, listed, unframed
 from stepeval_local.datasets.steps.headings import Role, names_the_procedure, role_of
-from stepeval_local.datasets.steps.markers import are_signs, marker_of, unnumbered
+from stepeval_local.datasets.steps.markers import marker_of, without_markers
 from stepeval_local.datasets.steps.outline import outline
 from stepeval_local.protocol.case import MAX_CHARACTERS
 
@@ -52,7 +52,7 @@ def read_steps(value: Any, document: bool = False) -> Steps:
         found = Steps([text]) if len(text) > MAX_CHARACTERS else _from_text(text, document)
     except RecursionError:
         raise ValueError("is JSON that is nested too deeply") from None
-    return found._replace(left_out=(*left_out, *found.left_out))
+    return found.framed_by(left_out)
 
 
 def _from_text(text: str, document: bool) -> Steps:
@@ -60,8 +60,7 @@ def _from_text(text: str, document: bool) -> Steps:
         return _from_literal(literal, document)
     if (fence := lone_fence(text)) and (found := _from_fence(**fence)):
         markup = listed("markup", f"```{fence['language']}", "```")
-        steps = _between([fence["before"].strip()], found.steps, [fence["after"]])
-        return Steps(steps, (*markup, *found.left_out), found.is_listed)
+        return _between([fence["before"].strip()], found, [fence["after"]]).framed_by(markup)
     return outline(text)
 
 
@@ -79,14 +78,12 @@ def _from_fence(before: str, language: str, content: str, after: str) -> Steps |
         return None
     if not found and language in _PROSE:
         text, left_out = unframed(content, True) if language in _MARKDOWN else (content, [])
-        found = outline(text)
-        found = found._replace(left_out=(*left_out, *found.left_out))
+        found = outline(text).framed_by(left_out)
     if not found:
         commands = (each.strip() for each in _NEXT_COMMAND.split(dedent(content)))
         found = Steps([*filter(None, commands)], (), False)
-    are_phrases = found.is_listed and 2 * sum(" " in step for step in found.steps) >= len(
-        found.steps
-    )
+    # Under any other lead-in, a list of single words is a setting, and code is one step's code.
+    are_phrases = found.is_listed and any(" " in step for step in found.steps)
     return found if is_alone or are_phrases or (role == Role.PROCEDURE and not after) else None
 
 
@@ -100,15 +97,14 @@ def _from_literal(literal: list[Any] | dict[str, Any], document: bool) -> Steps:
     best = max([(Role.NONE, False), *ranks.values()])
     names = [name for name in names if ranks[name] == best]
     if not names and not any("\n" in part for part in parts):
-        return Steps([unnumbered(part, n) for n, part in enumerate(parts, 1)])
+        return Steps(without_markers(parts))
     if len(names) != 1:
         path = f"FIELD.{[*names, *literal][0]}"
         raise ValueError(f"is JSON without one list of steps. Name them with a path such as {path}")
     name, place = names[0], list(literal).index(names[0])
     key = listed("markup", name) if name == "plan" or names_the_procedure(name) else []
-    found = _from_literal(literal[name], document)
-    steps = _between([*parts[:place], "" if key else f"{name}:"], found.steps, parts[place + 1 :])
-    return Steps(steps, (*key, *found.left_out))
+    before, after = [*parts[:place], "" if key else f"{name}:"], parts[place + 1 :]
+    return _between(before, _from_literal(literal[name], document), after).framed_by(key)
 
 
 def _item_text(item: Any, position: int) -> Any:
@@ -123,10 +119,11 @@ def _labelled(name: str, value: Any) -> str:
     return f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
 
 
-def _between(before: list[str], steps: list[str], after: list[str]) -> list[str]:
+def _between(before: list[str], found: Steps, after: list[str]) -> Steps:
     """What precedes a list opens its first step, and what follows it becomes further steps."""
-    first = "\n".join(filter(None, [*before, *steps[:1]]))
-    return [*([first] if first or steps else []), *steps[1:], *filter(None, after)]
+    first = "\n".join(filter(None, [*before, *found.steps[:1]]))
+    steps = [first, *found.steps[1:]] if first or found.steps else []
+    return found._replace(steps=[*steps, *filter(None, after)])
 
 
 def _from_list(items: Sequence[Any], document: bool) -> Steps:
@@ -142,7 +139,10 @@ def _from_list(items: Sequence[Any], document: bool) -> Steps:
             f"holds {len(plans)} whole plans, not steps. Name one with a path such as FIELD[0], "
             "or give each a row"
         )
-    return Steps(_without_markers([_text_of(item, n) for n, item in enumerate(items, 1)]))
+    steps = [_text_of(item, position) for position, item in enumerate(items, 1)]
+    if not any(map(_MAY_BE_MARKED.match, steps)):
+        return Steps(steps)
+    return Steps([bare or step for bare, step in zip(without_markers(steps), steps, strict=True)])
 
 
 def _whole_plan(item: Any, is_alone: bool, document: bool) -> Steps | None:
@@ -171,17 +171,6 @@ def _text_of(item: Any, number: int) -> str:
     if not isinstance(item, str | int | float) or item != item:
         raise ValueError(f"has no text for step {number}")
     return str(item)
-
-
-def _without_markers(steps: list[str]) -> list[str]:
-    """Each item stays one step. Only the list's own numbering or bullets come off."""
-    if not any(map(_MAY_BE_MARKED.match, steps)) or are_signs(steps):
-        return steps
-    markers = [marker_of(step.strip()) for step in steps]
-    bulleted = [each.rest for each in markers if each and each.number in (None, 1)]
-    if len(bulleted) == len(steps) and not all(text[:1].isdigit() for text in bulleted):
-        steps = bulleted  # A dash before each of several numbers may be their sign.
-    return [unnumbered(unnumbered(step, n), n) for n, step in enumerate(steps, 1)]
 
 
 def _refuse_file_name(text: str) -> None:
