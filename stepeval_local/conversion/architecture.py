@@ -7,7 +7,17 @@ from typing import Any, Self
 from stepeval_local._util.errors import CheckpointError
 from stepeval_local.model_format.shape import ModelShape
 
-_FAMILIES = {"Qwen3ForCausalLM": "qwen3", "LlamaForCausalLM": "llama"}
+_FAMILIES = {
+    "Qwen3ForCausalLM": "qwen3",
+    "LlamaForCausalLM": "llama",
+    "SmolLM3ForCausalLM": "smollm3",
+}
+# Where transformers' config class for a family has other defaults than LlamaConfig.
+_DEFAULTS: dict[str, dict[str, object]] = {
+    "qwen3": {"head_dim": 128},
+    "smollm3": {"num_key_value_heads": 4, "tie_word_embeddings": True, "rope_theta": 2_000_000},
+}
+_NO_ROPE_INTERVAL = 4  # llama.cpp leaves rope out of every fourth layer of SmolLM3.
 # Settings that llama.cpp's graph for these families takes for granted.
 _ASSUMED = {
     "hidden_act": "silu",
@@ -38,25 +48,32 @@ class Architecture(ModelShape):
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
-        """Absent settings take the defaults of transformers' Qwen3Config and LlamaConfig."""
+        """Absent settings take the defaults that transformers gives them."""
         family = _family(config)
+        config = {**_DEFAULTS.get(family, {}), **config}
         rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
         _refuse_unsupported(config, rope)
         width, heads = _count(config, "hidden_size"), _count(config, "num_attention_heads")
-        return cls(
+        architecture = cls(
             family=family,
             layers=_count(config, "num_hidden_layers"),
             width=width,
             feed_forward=_count(config, "intermediate_size"),
             heads=heads,
             kv_heads=_count(config, "num_key_value_heads", heads),
-            head_size=_count(config, "head_dim", 128 if family == "qwen3" else width // heads),
+            head_size=_count(config, "head_dim", width // heads),
             vocabulary=_count(config, "vocab_size"),
             context=_count(config, "max_position_embeddings"),
             rope_theta=float(rope.get("rope_theta") or config.get("rope_theta") or 10_000),
             norm_epsilon=float(config.get("rms_norm_eps", 1e-6)),
             tied=bool(config.get("tie_word_embeddings", False)),
         )
+        if family == "smollm3":
+            _refuse_other_rope_layers(config, architecture)
+        return architecture
+
+    def has_rope(self, layer: int) -> bool:
+        return self.family != "smollm3" or (layer + 1) % _NO_ROPE_INTERVAL != 0
 
     def tensors(self) -> Iterator[TensorSpec]:
         table = (self.vocabulary, self.width)
@@ -84,7 +101,7 @@ class Architecture(ModelShape):
             parts.append(("self_attn.q_norm", "attn_q_norm", (self.head_size,)))
             parts.append(("self_attn.k_norm", "attn_k_norm", (self.head_size,)))
         for source, target, shape in parts:
-            interleaved = self.family == "llama" and target in ("attn_q", "attn_k")
+            interleaved = self.family != "qwen3" and target in ("attn_q", "attn_k")
             yield TensorSpec(
                 f"model.layers.{layer}.{source}.weight",
                 f"blk.{layer}.{target}.weight",
@@ -98,7 +115,7 @@ def _family(config: Mapping[str, Any]) -> str:
     name = (config.get("architectures") or [config.get("model_type")])[0]
     family = _FAMILIES.get(name, name)
     if family not in _FAMILIES.values():
-        raise CheckpointError(f"its architecture is {name}; only {' and '.join(_FAMILIES)} convert")
+        raise CheckpointError(f"its architecture is {name}; only {', '.join(_FAMILIES)} convert")
     return str(family)
 
 
@@ -114,6 +131,17 @@ def _refuse_unsupported(config: Mapping[str, Any], rope: Mapping[str, Any]) -> N
             raise CheckpointError(
                 f"config.json sets {setting} to {value}, which is not implemented"
             )
+
+
+def _refuse_other_rope_layers(config: Mapping[str, Any], architecture: Architecture) -> None:
+    if listed := config.get("no_rope_layers"):  # Despite its name, 1 means that a layer has rope.
+        is_usual = all(bool(has) == architecture.has_rope(n) for n, has in enumerate(listed))
+    else:
+        is_usual = config.get("no_rope_layer_interval", _NO_ROPE_INTERVAL) == _NO_ROPE_INTERVAL
+    if not is_usual:
+        raise CheckpointError(
+            "it leaves rope out of other layers than every fourth, which is not implemented"
+        )
 
 
 def _count(config: Mapping[str, Any], key: str, default: int | None = None) -> int:

@@ -12,10 +12,15 @@ _QWEN_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+_LLAMA_WORDS = _QWEN_WORDS.replace(r"|\p{N}|", r"|\p{N}{1,3}|")
 # llama.cpp's name for each way of splitting words, by the settings that decide it.
 _PRE_TOKENIZERS: dict[str, list[dict[str, object]]] = {
     "qwen2": [
         {"type": "Split", "pattern": {"Regex": _QWEN_WORDS}, "behavior": "Isolated"},
+        {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False},
+    ],
+    "llama-bpe": [
+        {"type": "Split", "pattern": {"Regex": _LLAMA_WORDS}, "behavior": "Isolated"},
         {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False},
     ],
     "smollm": [
@@ -72,14 +77,15 @@ class Tokenizer:
 def _pre_tokenizer(tokenizer: Mapping[str, Any]) -> str:
     model = tokenizer["model"]
     steps = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])
-    if model.get("type") == "BPE" and not (
-        model.get("byte_fallback") or model.get("ignore_merges")
-    ):
+    if model.get("type") == "BPE" and not model.get("byte_fallback"):
         for name, known in _PRE_TOKENIZERS.items():
-            if len(steps) == len(known) and all(map(_has_settings, steps, known)):
+            splits_alike = len(steps) == len(known) and all(map(_has_settings, steps, known))
+            # llama.cpp takes this setting from the name.
+            if splits_alike and bool(model.get("ignore_merges")) == (name == "llama-bpe"):
                 return name
     raise CheckpointError(
-        "its pre-tokenizer splits text in an unknown way; only Qwen's and SmolLM's are implemented"
+        "its pre-tokenizer splits text in an unknown way; "
+        "only Qwen's, Llama 3's and SmolLM's are implemented"
     )
 
 

@@ -11,6 +11,8 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 _PROBE = "a message to find again"
+# Some templates print the date. With the real one, the judge would change at midnight.
+_FIXED_DATE = datetime(2026, 1, 1)
 
 
 class ChatTemplate:
@@ -22,7 +24,7 @@ class ChatTemplate:
             extensions=[_GenerationTag, "jinja2.ext.loopcontrols"],
         )
         environment.filters["tojson"] = _to_json
-        helpers = {"raise_exception": _raise, "strftime_now": datetime.now().strftime}
+        helpers = {"raise_exception": _raise, "strftime_now": _FIXED_DATE.strftime}
         try:
             self._template = environment.from_string(source, {**helpers, **special_tokens})
         except (TemplateError, RecursionError) as error:

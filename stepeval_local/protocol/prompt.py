@@ -62,11 +62,20 @@ def load_prompt(choice: PromptChoice) -> Prompt | None:
     if choice is None or isinstance(choice, Prompt):
         return choice
     if choice == "generic":
-        return Prompt((resources.files(__package__) / "generic.md").read_text(encoding="utf-8"))
+        return _shipped("generic.md")
     try:
         return Prompt(Path(choice).read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot use the prompt {choice}: {error}.") from error
+
+
+def earlier_generic_prompt() -> Prompt:
+    """What `generic` was in releases 0.1 and 0.2. A run that began with it resumes with it."""
+    return _shipped("generic-0.2.md")
+
+
+def _shipped(name: str) -> Prompt:
+    return Prompt((resources.files(__package__) / name).read_text(encoding="utf-8"))
 
 
 def no_prompt_error(model: str) -> InputError:

@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 from checkpoints import edit_json, random_checkpoint
+from huggingface_hub import hf_hub_download
 from support import CASES, DATA, KNOWN, ROOT
 
 from stepeval_local import Case, convert, read_cases
@@ -19,6 +20,10 @@ from stepeval_local.protocol.encoding import Encoder
 
 EXPECTED = json.loads((DATA / "qwen3-prompts.json").read_bytes())
 IM_END = 151645
+
+needs_hub = pytest.mark.skipif(
+    not os.environ.get("STEPEVAL_TEST_HUB"), reason="STEPEVAL_TEST_HUB is not set"
+)
 
 
 @contextmanager
@@ -94,11 +99,27 @@ def test_the_prefix_holds_none_of_a_case(qwen):
     assert b"".join(map(model.piece, encoder.prefix())).endswith(b"\n\nGoal:")
 
 
-@pytest.mark.skipif(not os.environ.get("STEPEVAL_TEST_HUB"), reason="STEPEVAL_TEST_HUB is not set")
+@needs_hub
+def test_smollm3s_prompts_are_those_of_transformers_on_every_day(shared):
+    """Its own tokenizer and template, with small random weights in place of its 6 GB."""
+    shape = {"vocab_size": 128256, "hidden_size": 32, "tie_word_embeddings": True}
+    folder, _ = random_checkpoint("model", architectures=["SmolLM3ForCausalLM"], **shape)
+    for name in ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja"):
+        shutil.copyfile(hf_hub_download("HuggingFaceTB/SmolLM3-3B", name), folder / name)
+    expected = json.loads((DATA / "smollm3-prompts.json").read_bytes())
+    awkward = [Case(text, [text, text], [text]) for text in expected["awkward"]]
+    with encoder_for(locate(folder, "q8_0", "generic")) as (encoder, model):
+        cases = [*read_cases(shared / "data" / "cases.jsonl"), *awkward]
+        found = [digest(encoder.encode(case)) for case in cases]
+        assert b"01 January 2026" in b"".join(map(model.piece, encoder.prefix()))
+    assert found == [*expected["public"], *expected["awkward"].values()]
+
+
+@needs_hub
 def test_smollm2_at_bf16_follows_transformers():
     file = locate("HuggingFaceTB/SmolLM2-135M-Instruct", "bf16", "generic")
     recorded = json.loads((DATA / "smol-answers.json").read_bytes())
-    options = Capacity(1024, 63, 1024), 2, file.shape
+    options = Capacity(2560, 63, 2560), 2, file.shape
     with encoder_for(file) as (encoder, model), closing(Context(model, *options)) as context:
         for case, expected in zip(
             read_cases(ROOT / "examples" / "cases.jsonl"), recorded, strict=True
@@ -106,7 +127,7 @@ def test_smollm2_at_bf16_follows_transformers():
             prompt, answer = expected["prompt"], expected["answer"]
             assert encoder.encode(case) == prompt
             context.kv.open(0, 0)
-            context.kv.reserve(0, 1024)
+            context.kv.reserve(0, 2560)
             logits = context.run([Span(0, 0, prompt + answer[:-1], len(answer))])
             # Each of its tokens is our first choice too, or as good as tied with it.
             assert (logits.max(axis=1) - logits[range(len(answer)), answer]).max() < 0.1

@@ -1,4 +1,4 @@
-"""Record what `transformers` gives with Qwen3's tokenizer and with SmolLM2-135M.
+"""Record what `transformers` gives with Qwen3's and SmolLM3's tokenizers, and SmolLM2-135M.
 
 Needs the reference environment and STEPEVAL_TEST_DATA (CONTRIBUTING.md).
 """
@@ -10,7 +10,9 @@ import os
 import re
 import shutil
 import tempfile
+from datetime import datetime
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 from card import generate_ids, prompt_ids
@@ -46,10 +48,21 @@ def qwen_prompts():
         shutil.copy(source / "tokenizer_config.json", folder)
         tokenizer = AutoTokenizer.from_pretrained(folder)
 
+    return prompt_digests(tokenizer)
+
+
+def smollm3_prompts():
+    tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM3-3B")
+    # The template prints the date, which the judge holds still.
+    with patch("transformers.utils.chat_template_utils.datetime") as clock:
+        clock.now.return_value = datetime(2026, 1, 1)
+        return prompt_digests(tokenizer)
+
+
+def prompt_digests(tokenizer):
     def digest(case):
-        return hashlib.sha256(json.dumps(prompt_ids(tokenizer, PROMPT, case)).encode()).hexdigest()[
-            :16
-        ]
+        ids = prompt_ids(tokenizer, PROMPT, case)
+        return hashlib.sha256(json.dumps(ids).encode()).hexdigest()[:16]
 
     awkward = [{"goal": t, "reference_steps": [t, t], "candidate_steps": [t]} for t in AWKWARD]
     return {
@@ -86,6 +99,7 @@ def tiny_penalized(penalty=4.0):
 if __name__ == "__main__":
     recorded = {
         "qwen3-prompts": qwen_prompts(),
+        "smollm3-prompts": smollm3_prompts(),
         "smol-answers": [*smol_answers()],
         "tiny-penalized": tiny_penalized(),
     }
