@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from stepeval_local._util.errors import StepEvalError as StepEvalError
     from stepeval_local.datasets.dataset import read_cases as read_cases
     from stepeval_local.datasets.steps.values import parse_steps as parse_steps
+    from stepeval_local.judge.converting import convert as convert
     from stepeval_local.judge.judge import Judge as Judge
-    from stepeval_local.models.source import convert as convert
     from stepeval_local.protocol.case import BadCase as BadCase
     from stepeval_local.protocol.case import Case as Case
     from stepeval_local.records.reading import read_results as read_results
@@ -37,7 +37,7 @@ _MODULES = {
     "Study": "records.runs",
     "Summary": "records.summary",
     "compare": "scoring.ranking",
-    "convert": "models.source",
+    "convert": "judge.converting",
     "judge_dataset": "runs.judging",
     "label": "scoring.labels.labelling",
     "parse_steps": "datasets.steps.values",

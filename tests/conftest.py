@@ -30,7 +30,7 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def ggufs(tmp_path_factory):
     quants = ["q4_k_m", "q8_0", "bf16"]
-    paths = convert(TINY, tmp_path_factory.mktemp("ggufs"), quant=quants)
+    paths = convert(TINY, tmp_path_factory.mktemp("ggufs"), quant=quants, calibration=False)
     return dict(zip(quants, paths, strict=True))
 
 

@@ -39,12 +39,12 @@ def replacing(
             os.fsync(written.fileno())
         if path.exists():
             scratch.chmod(mode)  # What its owner granted beyond the umask.
-        _rename(scratch, path)
+        rename(scratch, path)
     finally:
         scratch.unlink(missing_ok=True)
 
 
-def _rename(scratch: Path, path: Path) -> None:
+def rename(scratch: Path, path: Path) -> None:
     """Windows refuses while a virus scanner or a reader has either file open, which is brief."""
     for _ in range(_RENAME_TRIES):
         with suppress(PermissionError):
@@ -98,8 +98,8 @@ def require_space(needs: dict[Path, int]) -> None:
         disk = existing.stat().st_dev
         by_disk[disk] = by_disk.get(disk, 0) + size
         # What a killed run left will be written over.
-        leftovers = sum(path.stat().st_size for path in folder.glob(".*.partial"))
-        free = shutil.disk_usage(existing).free + leftovers
+        leftovers = [*folder.glob(".*.partial"), *folder.glob(".*.calibrating/*")]
+        free = shutil.disk_usage(existing).free + sum(path.stat().st_size for path in leftovers)
         if by_disk[disk] > free:
             raise StepEvalError(
                 f"Not enough disk space for {folder}: {size_text(by_disk[disk])} is needed and "

@@ -1,9 +1,11 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
 import stepeval_local
 from stepeval_local._util import defaults
+from stepeval_local.cli.options import judge_options
 
 
 @click.command()
@@ -27,11 +29,13 @@ from stepeval_local._util import defaults
 @click.option(
     "--prompt", metavar="FILE|generic", help="The prompt to store, in place of the checkpoint's."
 )
-def convert(source: str, quants: tuple[str, ...], output: Path | None, prompt: str | None) -> None:
+@judge_options("calibration", "device", "threads", "memory")
+def convert(source: str, quants: tuple[str, ...], output: Path | None, **options: Any) -> None:
     """Convert a checkpoint to GGUF, and print each file's path.
 
     SOURCE is a hub repository (NAME or NAME@REVISION) or a checkpoint folder. The default is
-    rahmanidashti/StepEval.
+    rahmanidashti/StepEval. Q4_K_M is calibrated, which runs the model on this machine. If that is
+    interrupted, the same command goes on.
     """
-    for path in stepeval_local.convert(source, output, quant=quants, prompt=prompt):
+    for path in stepeval_local.convert(source, output, quant=quants, **options):
         print(path)

@@ -1,10 +1,15 @@
 import json
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import click
 
 from stepeval_local._util.terminal import printable
 from stepeval_local._util.units import size_text
 from stepeval_local.cli.options import json_option
+
+if TYPE_CHECKING:
+    from stepeval_local.models.inventory import Stored
 
 
 @click.group(invoke_without_command=True)
@@ -21,8 +26,7 @@ def models(as_json: bool) -> None:
         print(json.dumps({"models": listed}, default=str))
         return
     for model in found:
-        files = (f"  {f.kind:9}{size_text(f.bytes):>9}  {f.path}" for f in model.files)
-        print(printable("\n".join([model.name, *files])))
+        _print_files(model.name, model.files)
     total = sum(file.bytes for model in found for file in model.files)
     print(f"{size_text(total)} in all." if found else "No model has been converted yet.")
 
@@ -31,7 +35,19 @@ def models(as_json: bool) -> None:
 @click.argument("name")
 @click.option("--download-only", is_flag=True, help="Keep the converted files, which can judge.")
 def remove(name: str, download_only: bool) -> None:
-    """Free a model's converted files and its download."""
+    """Free a model's converted files and its download, and list what was deleted."""
     from stepeval_local.models.inventory import remove_model
 
-    print(f"Freed {size_text(remove_model(name, download_only))}.")
+    deleted = remove_model(name, download_only)
+    if deleted:
+        _print_files("Deleted:", deleted)
+    print(f"Freed {size_text(sum(file.bytes for file in deleted))}.")
+
+
+def _print_files(title: str, files: Iterable["Stored"]) -> None:
+    from stepeval_local.records.result import quant_in_words
+
+    print(printable(title))
+    for file in files:
+        kind = quant_in_words(file.kind, file.calibrated)
+        print(printable(f"  {kind:23}{size_text(file.bytes):>9}  {file.path}"))

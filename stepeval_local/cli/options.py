@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import Field, fields
 from typing import Any, TypeVar
 
 import click
@@ -47,16 +47,20 @@ def judge_options(*names: str) -> Callable[[Function], Function]:
     def decorate(command: Function) -> Function:
         for each in reversed(fields(JudgeOptions)):
             if each.name in names or not names:
-                about = dict(each.metadata) | ({"group": "Options"} if names else {})
-                choices, most = about.pop("choices", None), about.pop("most", "")
-                about["type"] = (
-                    click.Choice(choices, case_sensitive=False) if choices else type(most)
-                )
-                about |= {"default": each.default, "show_default": True}
-                command = option(f"--{each.name.replace('_', '-')}", **about)(command)
+                command = _judge_option(each, grouped=not names)(command)
         return command
 
     return decorate
+
+
+def _judge_option(field: Field[Any], grouped: bool) -> Callable[[Function], Function]:
+    name = field.name.replace("_", "-")
+    about = dict(field.metadata) | ({} if grouped else {"group": "Options"})
+    if field.default is True:
+        return option(f"--no-{name}", field.name, flag_value=False, default=True, **about)
+    choices, most = about.pop("choices", None), about.pop("most", "")
+    kind = click.Choice(choices, case_sensitive=False) if choices else type(most)
+    return option(f"--{name}", type=kind, default=field.default, show_default=True, **about)
 
 
 def fail_under_option(group: str = "Options") -> Callable[[Function], Function]:

@@ -91,7 +91,7 @@ def open_checkpoint(folder: Path, name: str, revision: str | None = None) -> Che
             begin_token=(begins or ends)[0],
             end_tokens=ends,
             repetition_penalty=repetition_penalty(generation or config),
-            shards=_shards(folder),
+            shards=shards_in(folder),
         )
 
 
@@ -168,7 +168,7 @@ def _token_ids(
     return list(dict.fromkeys(ids))
 
 
-def _shards(folder: Path) -> list[str]:
+def shards_in(folder: Path) -> list[str]:
     if (folder / _SINGLE_SHARD).exists() or not (folder / _INDEX).exists():
         if not (folder / _SINGLE_SHARD).exists() and any(folder.glob("pytorch_model*.bin")):
             raise CheckpointError(

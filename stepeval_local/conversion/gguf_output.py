@@ -9,6 +9,7 @@ import numpy as np
 from gguf import GGML_QUANT_VERSION, GGUF_DEFAULT_ALIGNMENT, GGUFWriter
 from numpy.typing import NDArray
 
+from stepeval_local._util.files import sha256_of
 from stepeval_local.conversion.checkpoint import Checkpoint
 from stepeval_local.conversion.quants import FILE_TYPES, tensor_size, tensor_type
 from stepeval_local.model_format import stamp
@@ -16,11 +17,15 @@ from stepeval_local.protocol.prompt import Prompt
 
 
 class GgufOutput:
-    def __init__(self, path: Path, checkpoint: Checkpoint, quant: str, prompt: Prompt | None):
+    def __init__(
+        self, path: Path, checkpoint: Checkpoint, quant: str, prompt: Prompt, is_draft: bool
+    ) -> None:
         self._checkpoint = checkpoint
         self._tensor_digest = hashlib.sha256()
         writer = GGUFWriter(path, checkpoint.architecture.family)
         _add_provenance(writer, checkpoint, prompt)
+        if is_draft:  # The header cannot grow once the tensors follow it.
+            writer.add_bool(stamp.CALIBRATED, True)
         _add_architecture(writer, checkpoint, quant)
         _add_tokenizer(writer, checkpoint)
         try:
@@ -42,33 +47,42 @@ class GgufOutput:
         self.write(_padding(self._file.tell()))
 
     def finish(self) -> None:
-        tensors = self._tensor_digest.hexdigest()
         self._file.seek(0)
-        self._file.write(stamp.sealed(self._header, self._fingerprint(tensors), tensors))
+        self._file.write(_sealed(self._header, self._checkpoint, self._tensor_digest.hexdigest()))
 
     def close(self) -> None:
         self._file.close()
 
-    def _fingerprint(self, tensors: str) -> str:
-        """Names the judge: the same weights give the same one, wherever they came from."""
-        source = self._checkpoint
-        parts: list[object] = [
-            tensors,
-            dataclasses.asdict(source.architecture),
-            vars(source.tokenizer),
-            source.chat_template,
-            source.special_tokens,
-            source.end_tokens,
-        ]
-        parts += [source.repetition_penalty] if source.repetition_penalty != 1 else []
-        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+def seal_again(path: Path, checkpoint: Checkpoint, data_offset: int) -> None:
+    """Bring the digests up to date, after tensors were replaced."""
+    tensor_digest = sha256_of(path, data_offset)
+    with path.open("r+b") as file:
+        header = _sealed(file.read(data_offset), checkpoint, tensor_digest)
+        file.seek(0)
+        file.write(header)
+
+
+def _sealed(header: bytes, source: Checkpoint, tensor_digest: str) -> bytes:
+    """The fingerprint names the judge: the same weights give the same one, from anywhere."""
+    parts: list[object] = [
+        tensor_digest,
+        dataclasses.asdict(source.architecture),
+        vars(source.tokenizer),
+        source.chat_template,
+        source.special_tokens,
+        source.end_tokens,
+    ]
+    parts += [source.repetition_penalty] if source.repetition_penalty != 1 else []
+    fingerprint = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    return stamp.sealed(header, fingerprint, tensor_digest)
 
 
 def _padding(position: int) -> bytes:
     return bytes(-position % GGUF_DEFAULT_ALIGNMENT)
 
 
-def _add_provenance(writer: GGUFWriter, checkpoint: Checkpoint, prompt: Prompt | None) -> None:
+def _add_provenance(writer: GGUFWriter, checkpoint: Checkpoint, prompt: Prompt) -> None:
     writer.add_uint32(stamp.FORMAT_KEY, stamp.FORMAT)
     for key in (stamp.HEADER_DIGEST, stamp.TENSOR_DIGEST, stamp.FINGERPRINT):
         writer.add_string(key, stamp.BLANK_DIGEST)
@@ -77,8 +91,7 @@ def _add_provenance(writer: GGUFWriter, checkpoint: Checkpoint, prompt: Prompt |
         writer.add_string(stamp.REVISION, checkpoint.revision)
     if checkpoint.repetition_penalty != 1:
         writer.add_string(stamp.REPETITION_PENALTY, str(checkpoint.repetition_penalty))
-    if prompt:
-        writer.add_string(stamp.PROMPT, prompt.text)
+    writer.add_string(stamp.PROMPT, prompt.text)
 
 
 def _add_architecture(writer: GGUFWriter, checkpoint: Checkpoint, quant: str) -> None:

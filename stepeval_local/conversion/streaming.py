@@ -21,7 +21,6 @@ from stepeval_local.conversion.weights import Weight
 from stepeval_local.native.quantize import quantize
 from stepeval_local.protocol.prompt import Prompt
 
-_PIECE_VALUES = 2**20
 _THREADS = min(os.cpu_count() or 1, 32)
 
 
@@ -32,8 +31,10 @@ class _Piece:
     is_last: bool
 
 
-def write_ggufs(checkpoint: Checkpoint, targets: Mapping[str, Path], prompt: Prompt | None) -> None:
-    """Write a GGUF for each quantization in `targets`."""
+def write_ggufs(
+    checkpoint: Checkpoint, targets: Mapping[str, Path], prompt: Prompt, is_draft: bool = False
+) -> None:
+    """Write a GGUF for each quantization in `targets`. A draft is to be calibrated afterwards."""
     weights = checkpoint.weights()
 
     def encode(piece: _Piece) -> list[NDArray[np.uint8]]:
@@ -45,7 +46,7 @@ def write_ggufs(checkpoint: Checkpoint, targets: Mapping[str, Path], prompt: Pro
         for quant, path in targets.items():
             stack.enter_context(sole_writer(path))
             scratch = stack.enter_context(replacing(path, checkpoint.files))
-            output = GgufOutput(scratch, checkpoint, quant, prompt)
+            output = GgufOutput(scratch, checkpoint, quant, prompt, is_draft)
             outputs.append(stack.enter_context(closing(output)))
         total = sum(math.prod(weight.spec.shape) for weight in weights)
         advance = stack.enter_context(progress(f"Converting {checkpoint.name}", total))
@@ -72,8 +73,5 @@ def write_ggufs(checkpoint: Checkpoint, targets: Mapping[str, Path], prompt: Pro
 
 def _pieces(weights: list[Weight]) -> Iterator[_Piece]:
     for weight in weights:
-        *outer, width = weight.spec.shape
-        rows, head = math.prod(outer), weight.spec.interleave_heads_of or 1
-        step = max(1, _PIECE_VALUES // width // head) * head
-        for start in range(0, rows, step):
-            yield _Piece(weight, range(start, min(start + step, rows)), start + step >= rows)
+        pieces = weight.pieces()
+        yield from (_Piece(weight, rows, rows is pieces[-1]) for rows in pieces)

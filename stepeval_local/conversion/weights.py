@@ -13,12 +13,20 @@ from stepeval_local._util.errors import CheckpointError
 from stepeval_local.conversion.architecture import Architecture, TensorSpec
 
 _STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
+_PIECE_VALUES = 2**20
 
 
 @dataclass(frozen=True)
 class Weight:
     spec: TensorSpec
     stored: LocalTensor
+
+    def pieces(self) -> list[range]:
+        """Its rows, in parts that are quick to read and hold whole heads."""
+        *outer, width = self.spec.shape
+        rows, head = range(math.prod(outer)), self.spec.interleave_heads_of or 1
+        step = max(1, _PIECE_VALUES // width // head) * head
+        return [rows[start : start + step] for start in rows[::step]]
 
     def read_rows(self, rows: range) -> NDArray[np.float32]:
         """These rows, in llama.cpp's order. They must be whole heads."""
@@ -61,8 +69,7 @@ def find_weights(shards: Iterable[Path], architecture: Architecture) -> list[Wei
 
 def _is_copy(stored: LocalTensor, original: Weight) -> bool:
     other = _match(replace(original.spec, source_name="lm_head.weight"), stored)
-    rows = range(original.spec.shape[0])
-    pieces = (rows[start : start + 1024] for start in rows[::1024])
+    pieces = original.pieces()
     return all(np.array_equal(other.read_rows(at), original.read_rows(at)) for at in pieces)
 
 

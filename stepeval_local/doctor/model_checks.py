@@ -14,7 +14,6 @@ from stepeval_local.doctor.selftest import built_in_cases, run_self_test, self_t
 from stepeval_local.engine.gpus import choose_gpus, idle_gpu, install_command
 from stepeval_local.engine.machine import default_threads
 from stepeval_local.engine.planning import plan_for
-from stepeval_local.judge.fit import least_cells
 from stepeval_local.judge.judge import Judge
 from stepeval_local.judge.options import JudgeOptions
 from stepeval_local.judge.speeds import remember_speed
@@ -23,7 +22,8 @@ from stepeval_local.model_format.shape import QWEN3_8B_Q4_K_M
 from stepeval_local.models.default import default_model
 from stepeval_local.models.locate import find_converted, obtain
 from stepeval_local.native.devices import back_ends
-from stepeval_local.protocol.prompt import load_prompt
+from stepeval_local.protocol.prompt import Prompt, load_prompt
+from stepeval_local.runtime.fit import least_cells
 
 _ONE_CASE_CELLS = 4096
 _SPEED_TOKENS = 256
@@ -62,9 +62,14 @@ def _model_file(model: str | None) -> ModelFile | None:
     if name == defaults.MODEL and not model:
         return find_converted(name, None)  # A check-up begins no long download unasked.
     try:
-        return obtain(name, None, None)
+        return _converted(name, None)
     except InputError:  # It has no prompt, which does not keep it from being checked.
-        return obtain(name, None, load_prompt("generic"))
+        return _converted(name, load_prompt("generic"))
+
+
+def _converted(name: str, prompt: Prompt | None) -> ModelFile:
+    """A file that is there is checked as it is, even if a run would calibrate another."""
+    return find_converted(name, None, prompt) or obtain(name, None, prompt)
 
 
 def _device(device: str) -> Check:
@@ -97,7 +102,7 @@ def _memory(file: ModelFile | None, device: str) -> Check:
 
 def _provenance(file: ModelFile) -> Check:
     if not file.prompt:
-        detail = f"{file.name} {file.quant} in {file.path} has no prompt"
+        detail = f"{file.name} {file.kind} in {file.path} has no prompt"
         return Check("model", "warning", detail, "Judge with --prompt FILE or --prompt generic.")
     return Check("model", "ok", f"{file.judge_info(0, '')} in {file.path}")
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,12 +14,13 @@ from stepeval_local.native.context import Context, Span
 from stepeval_local.native.host_kv import PREFIX
 
 MAX_FOLDER_BYTES = 2 * GIB
+_OUR_FILE = re.compile(r"\.?[0-9a-f]{32}(-[0-9a-f]{64}\.state|\.unnamed(\.partial)?)")
 
 
 class PrefixCache:
     """A saved state names no model and has no checksum, so its file name holds both."""
 
-    def __init__(self, tokens: Sequence[int], folder: Path, model_key: object) -> None:
+    def __init__(self, tokens: Sequence[int], folder: Path | None, model_key: object) -> None:
         """`model_key` is all but the tokens that the state depends on."""
         self.tokens, self._folder, self._model_key = tokens, folder, model_key
         self.done = 0.0  # The share of it that is in the context.
@@ -31,35 +33,46 @@ class PrefixCache:
             step = context.capacity.batch_tokens
             depends_on = self._model_key, min(step, len(self.tokens)), self.tokens
             key = hashlib.sha256(ascii(depends_on).encode()).hexdigest()[:32]
-            if not self._load(context, key):
-                for start in range(0, len(self.tokens), step):
-                    self.done = start / len(self.tokens)
-                    context.run([Span(PREFIX, start, self.tokens[start : start + step], 0)])
+            if not self._folder:
+                self._compute(context)
+            elif not _load(context, self._folder, key):
+                self._compute(context)
                 with suppress(OSError):  # A full or read-only cache only costs time.
-                    self._save(context, key)
-                    self._evict()
+                    _save(context, self._folder, key)
+                    _evict(self._folder)
         self.done = 1
 
-    def _load(self, context: Context, key: str) -> bool:
-        for path in self._folder.glob(f"{key}-*.state"):
-            with suppress(OSError):
-                if path.stem == f"{key}-{sha256_of(path)}" and context.kv.load_prefix(path):
-                    with suppress(OSError):
-                        os.utime(path)
-                    return True
-                path.unlink()
-        return False
+    def _compute(self, context: Context) -> None:
+        step = context.capacity.batch_tokens
+        for start in range(0, len(self.tokens), step):
+            self.done = start / len(self.tokens)
+            context.run([Span(PREFIX, start, self.tokens[start : start + step], 0)])
 
-    def _save(self, context: Context, key: str) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        unnamed = self._folder / f"{uuid4().hex}.unnamed"
-        with replacing(unnamed, private=True) as scratch:
-            context.kv.save_prefix(scratch)
-        unnamed.replace(self._folder / f"{key}-{sha256_of(unnamed)}.state")
 
-    def _evict(self) -> None:
-        total = 0
-        for path in sorted(self._folder.iterdir(), key=lambda path: -path.stat().st_mtime):
-            total += path.stat().st_size
-            if total > MAX_FOLDER_BYTES:
-                path.unlink()
+def _load(context: Context, folder: Path, key: str) -> bool:
+    for path in folder.glob(f"{key}-*.state"):
+        with suppress(OSError):
+            if path.stem == f"{key}-{sha256_of(path)}" and context.kv.load_prefix(path):
+                with suppress(OSError):
+                    os.utime(path)
+                return True
+            path.unlink()
+    return False
+
+
+def _save(context: Context, folder: Path, key: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    unnamed = folder / f"{uuid4().hex}.unnamed"
+    with replacing(unnamed, private=True) as scratch:
+        context.kv.save_prefix(scratch)
+    unnamed.replace(folder / f"{key}-{sha256_of(unnamed)}.state")
+
+
+def _evict(folder: Path) -> None:
+    """Delete the least recently used of our own files, down to the limit."""
+    ours = [path for path in folder.iterdir() if _OUR_FILE.fullmatch(path.name)]
+    total = 0
+    for path in sorted(ours, key=lambda path: -path.stat().st_mtime):
+        total += path.stat().st_size
+        if total > MAX_FOLDER_BYTES:
+            path.unlink()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class FinishReason(Enum):
-    STOP = auto()
+    STOP = auto()  # The grammar is satisfied.
     STOPPED_EARLY = auto()  # The model chose an end token where that may not be overridden.
     LENGTH = auto()
     CONTEXT_FULL = auto()
@@ -19,6 +19,13 @@ class Choice(NamedTuple):
     token: int
     span: range  # Its bytes in the text.
     margin: float  # How far its logit led every other. Below zero, the model preferred another.
+
+
+class Override(NamedTuple):
+    """A token that the grammar put in place of the model's first choice."""
+
+    span: range  # Its bytes in the text.
+    wanted: bytes  # The first choice.
 
 
 class Activity(NamedTuple):
@@ -33,9 +40,8 @@ class Activity(NamedTuple):
 class Completion:
     finish_reason: FinishReason
     text: bytes = b""
-    tokens: int = 0
-    # For each token that the grammar put in place of the model's first choice, its bytes in `text`.
-    overridden: Sequence[range] = ()
+    tokens: Sequence[int] = ()
+    overrides: Sequence[Override] = ()
     trace: Sequence[Choice] = ()
     detail: str = ""
 
@@ -49,6 +55,9 @@ class Request:
     max_tokens: int
     repetition_penalty: float
     may_override_end: Callable[[bytes], bool]
+    # Given the text so far and a first choice that the grammar refuses, whether a token that it
+    # allows means the same. Such a token is preferred.
+    means_the_same: Callable[[bytes, bytes, bytes], bool]
     deliver: Callable[[Completion], None]
     is_abandoned: Callable[[], bool]
     on_start: Callable[[], None] = lambda: None  # Its first tokens are about to be computed.

@@ -1,13 +1,15 @@
 """One answer being written: the model's first choice each time, unless the grammar overrides it."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
-from stepeval_local.engine.request import Choice, Completion, FinishReason, Request
+from stepeval_local.engine.request import Choice, Completion, FinishReason, Override, Request
 from stepeval_local.native.grammar import Grammar
 from stepeval_local.native.model import Model
 
-# After a override, the best allowed token is nearly always among this many. Trying all is slow.
+# After an override, the best allowed token is nearly always among this many. Trying all is slow.
 _SHORTLIST = 128
 
 
@@ -18,8 +20,8 @@ class Sampler:
         self._end_tokens = end_tokens
         self._grammar = Grammar(model, request.grammar)
         self._text = bytearray()
-        self._tokens = 0
-        self._overridden: list[range] = []
+        self._tokens: list[int] = []
+        self._overrides: list[Override] = []
         self._trace: list[Choice] = []
         self._seen = np.unique(request.prompt) if request.repetition_penalty != 1 else None
 
@@ -28,48 +30,58 @@ class Sampler:
         return bytes(self._text)
 
     def sample(self, logits: NDArray[np.float32]) -> int | FinishReason:
-        """Choose the next token, or say why there is none."""
+        """Choose the next token, or say why the answer is over."""
         if self._seen is not None:  # As transformers does it, over the prompt too.
             scores, penalty = logits[self._seen], self.request.repetition_penalty
             logits[self._seen] = np.where(scores < 0, scores * penalty, scores / penalty)
         given = self.request.trace_from
-        ahead = given[self._tokens :] if given else ()
+        ahead = given[len(self._tokens) :] if given else ()
         first = token = ahead[0] if ahead else int(logits.argmax())
         if not np.isfinite(logits[first]):
             raise ArithmeticError("the model's output is not a number, so its weights are damaged")
         if not self._accept(first):
             if first in self._end_tokens and not self.request.may_override_end(self.text):
                 return FinishReason.STOPPED_EARLY
-            token = self._accept_best_allowed(logits)
-        self._tokens += 1
+            token = self._accept_in_place_of(self._model.piece(first), logits)
+        self._tokens.append(token)
         if self._seen is not None:
             self._seen = np.append(self._seen, token)
-        start, is_end = len(self._text), token in self._end_tokens
-        self._text += b"" if is_end else self._model.piece(token)
+        start = len(self._text)
+        self._text += self._model.piece(token)
         span = range(start, len(self._text))
         if token != first:
-            self._overridden.append(span)
+            self._overrides.append(Override(span, self._model.piece(first)))
         if given is not None:
             margin = float(logits[token] - np.delete(logits, token).max())
             self._trace.append(Choice(token, span, margin))
-        return FinishReason.STOP if is_end else token
+        return FinishReason.STOP if self._grammar.allows(self._model.end_token) else token
 
     def close(self, finish_reason: FinishReason, detail: str = "") -> Completion:
         self._grammar.close()
         return Completion(
-            finish_reason, self.text, self._tokens, self._overridden, self._trace, detail
+            finish_reason, self.text, self._tokens, self._overrides, self._trace, detail
         )
 
     def _accept(self, token: int) -> bool:
-        # The checkpoint says what ends an answer. llama.cpp's own list differs both ways.
-        if token in self._end_tokens:
-            return self._grammar.accept(self._model.end_token)
-        return not self._model.ends_grammar(token) and self._grammar.accept(token)
+        """An answer ends when the grammar is satisfied, so an end token is always too early."""
+        # The checkpoint and llama.cpp each have a list of end tokens, and the lists differ.
+        is_end = token in self._end_tokens or self._model.ends_grammar(token)
+        return not is_end and self._grammar.accept(token)
 
-    def _accept_best_allowed(self, logits: NDArray[np.float32]) -> int:
+    def _accept_in_place_of(self, wanted: bytes, logits: NDArray[np.float32]) -> int:
+        text = self.text
+        for token in self._allowed_best_first(logits):
+            piece = self._model.piece(token)
+            # After white space, the model would only want the same thing again.
+            suits = piece.strip() and self.request.means_the_same(text, wanted, piece)
+            if suits and self._accept(token):
+                return token
+        for token in self._allowed_best_first(logits):
+            if self._accept(token):
+                return token
+        raise ArithmeticError("the grammar allows no token here")
+
+    def _allowed_best_first(self, logits: NDArray[np.float32]) -> Iterator[int]:
         for size in (min(_SHORTLIST, len(logits)), len(logits)):
             allowed = self._grammar.allowed(np.argpartition(logits, -size)[-size:])
-            for token in allowed[np.argsort(-logits[allowed], kind="stable")]:
-                if self._accept(int(token)):
-                    return int(token)
-        raise ArithmeticError("the grammar allows no token here")
+            yield from allowed[np.argsort(-logits[allowed], kind="stable")].tolist()

@@ -1,46 +1,32 @@
-"""Judge: cases in, results out. The one place that joins the protocol and the engine."""
+"""Judge: cases in, results out."""
 
 import os
 import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from concurrent.futures import Future, InvalidStateError
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from queue import Queue
 from typing import Any, Self
 
-from stepeval_local import __version__
 from stepeval_local._util import defaults
 from stepeval_local._util.errors import StepEvalError
-from stepeval_local._util.terminal import log
-from stepeval_local._util.units import GIB
 from stepeval_local._util.waiting import next_from, result_of
-from stepeval_local.engine.batcher import Setup
 from stepeval_local.engine.gpus import choose_gpus
-from stepeval_local.engine.memory import Plan
-from stepeval_local.engine.planning import plan_for, threads_for
-from stepeval_local.engine.prefix_cache import PrefixCache
 from stepeval_local.engine.request import Activity, Completion, Request
 from stepeval_local.engine.worker import Worker
-from stepeval_local.judge.fit import least_cells
 from stepeval_local.judge.gate import Gate
 from stepeval_local.judge.options import JudgeOptions
 from stepeval_local.judge.outcome import Outcomes
-from stepeval_local.model_format.shape import SizedShape
 from stepeval_local.models import cache
 from stepeval_local.models.locate import locate
-from stepeval_local.native.devices import Device
-from stepeval_local.native.library import build_description
-from stepeval_local.native.model import Model
-from stepeval_local.protocol.answer import verdict_offset
+from stepeval_local.models.source import Conversion
 from stepeval_local.protocol.case import AnyCase, BadCase, Case, by_goal, size_problem, snapshot
-from stepeval_local.protocol.encoding import Encoder
-from stepeval_local.protocol.grammar import grammar_for
-from stepeval_local.protocol.prompt import Prompt
 from stepeval_local.records.result import Result, in_order
+from stepeval_local.runtime.fit import Resources
+from stepeval_local.runtime.runtime import Runtime
 
 Job = Future[Any]  # One call's work. The engine drops it once the future is done or cancelled.
 Jobs = dict[Job, "Judge"]  # The engine's thread holds this, so a pending job keeps its judge alive.
@@ -58,38 +44,16 @@ class Judge:
     ) -> None:
         chosen = JudgeOptions(model, **options)
         choose_gpus(chosen.device)  # A missing device is refused before a long download.
-
-        def plan_with(
-            shape: SizedShape, prompt: Prompt, path: Path | None = None
-        ) -> tuple[Plan, list[Device]]:
-            cells = least_cells(shape, prompt, chosen.max_tokens)
-            return plan_for(shape, cells, chosen.device, chosen.memory, held_bytes, path)
-
-        file = locate(model, chosen.quant, chosen.prompt, check_fit=plan_with)
-        plan, gpus = plan_with(file.shape, file.required_prompt, file.path)
-        self.info = file.judge_info(chosen.max_tokens, plan.device)
-        self._outcomes = Outcomes(self.info, file.shape.context, plan)
-
-        if file.shape.weight_bytes > GIB:
-            log.info("Loading %s.", file.path.name)
-        with ThreadPoolExecutor(1) as loader:  # In native code, this thread would miss a Ctrl-C.
-            weights = result_of(loader.submit(Model, file.path, gpus, plan.gpu_layers))
-        self._encoder = Encoder(file.required_prompt, file.chat, file.token_rules, weights.tokenize)
-        code = __version__, build_description()
-        key = file.fingerprint, file.path.stat().st_mtime_ns, plan.device, plan.gpu_layers, code
-        prefix = PrefixCache(self._encoder.prefix(), cache.prompt_states(), key)
-        if len(prefix.tokens) >= plan.max_cells:  # Its tokens are shorter than was estimated.
-            weights.close()
-            raise StepEvalError(
-                f"The prompt alone has {len(prefix.tokens):,} tokens, and {plan.budget / GIB:.2f} "
-                f"GiB of memory holds {plan.max_cells:,}. Raise --memory."
-            )
-        threads = chosen.threads or threads_for(file.shape)
-        setup = Setup(weights, file.shape, plan, threads, file.end_tokens, prefix)
-        self._repetition_penalty = file.repetition_penalty
+        resources = Resources(chosen.device, chosen.threads, chosen.memory, held_bytes)
+        check_fit = partial(resources.plan, max_tokens=chosen.max_tokens)
+        conversion = Conversion(chosen.calibration, resources, check_fit)
+        file = locate(model, chosen.quant, chosen.prompt, conversion)
+        self._runtime = Runtime(file, resources, chosen.max_tokens, cache.prompt_states())
+        self.info = file.judge_info(chosen.max_tokens, self._runtime.plan.device)
+        self._outcomes = Outcomes(self.info, file.shape.context, self._runtime.plan)
         self._process = os.getpid()
         self._jobs: Jobs = {}
-        self._worker = Worker(setup)
+        self._worker = self._runtime.worker
         self._worker.ended.add_done_callback(partial(_fail_all, self._jobs))
         self._close = weakref.finalize(self, _shut_down, self._worker, self._jobs, self._process)
 
@@ -175,8 +139,10 @@ class Judge:
         job: Job = Future()
 
         def requests() -> Iterator[Request]:
-            prompt = self._encoder.encode(case)
-            request = self._request(job, case, prompt, lambda done: _settle(job, (prompt, done)))
+            prompt = self._runtime.encoder.encode(case)
+            request = self._runtime.request(
+                case, prompt, lambda done: _settle(job, (prompt, done)), job.done
+            )
             yield replace(request, trace_from=start, max_tokens=len(start) or request.max_tokens)
 
         return self._start(job, requests())
@@ -216,25 +182,12 @@ class Judge:
         if problem := size_problem(case):
             return deliver(self._outcomes.error(case, "too_long", problem))
         try:
-            prompt = self._encoder.encode(case)
+            prompt = self._runtime.encoder.encode(case)
         except ValueError as error:
             return deliver(self._outcomes.error(case, "runtime", f"For this case, {error}."))
         outcome = partial(self._outcomes.of, case, len(prompt))
-        yield self._request(job, case, prompt, lambda done: deliver(outcome(done)))
+        yield self._runtime.request(case, prompt, lambda done: deliver(outcome(done)), job.done)
         return None
-
-    def _request(
-        self, job: Job, case: Case, prompt: list[int], deliver: Callable[[Completion], None]
-    ) -> Request:
-        return Request(
-            prompt=prompt,
-            grammar=grammar_for(len(case.reference_steps), len(case.candidate_steps)),
-            max_tokens=self.info.max_tokens,
-            repetition_penalty=self._repetition_penalty,
-            may_override_end=lambda text: verdict_offset(text) is not None,
-            deliver=deliver,
-            is_abandoned=job.done,
-        )
 
 
 def _gated(request: Request, gate: Gate, index: int) -> Request:
@@ -251,9 +204,8 @@ def _settle(job: Job, result: object) -> None:
 
 def _shut_down(worker: Worker, jobs: Jobs, process: int) -> None:
     if os.getpid() == process:
-        _fail_all(
-            jobs, worker.ended
-        )  # First, or the batch that is cut short would be their result.
+        # First, or the batch that is cut short would be their result.
+        _fail_all(jobs, worker.ended)
         worker.close()
 
 

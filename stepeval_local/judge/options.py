@@ -22,6 +22,9 @@ class JudgeOptions:
         metavar="MODEL",
     )
     quant: str | None = _option("Model", f"[default: {defaults.QUANT}]", choices=defaults.QUANTS)
+    calibration: bool = _option(
+        "Model", "Convert to Q4_K_M quickly, at the cost of verdicts further from BF16's.", True
+    )
     prompt: Any = _option(
         "Model", "Use this prompt in place of the model's own.", metavar="FILE|generic"
     )

@@ -18,11 +18,11 @@ class Outcomes:
     plan: Plan
 
     def of(self, case: Case, prompt_tokens: int, done: Completion) -> Result:
-        usage = Usage(prompt_tokens, done.tokens, len(done.overridden))
+        usage = Usage(prompt_tokens, len(done.tokens), len(done.overrides))
         result = replace(Result.about(case, self.judge), usage=usage)
         if done.finish_reason in (FinishReason.STOP, FinishReason.STOPPED_EARLY):
             try:
-                answer = assess(done.text, done.overridden, case)
+                answer = assess(done.text, done.overrides, case)
             except InvalidAnswer as invalid:
                 kind: ErrorKind = "invalid_answer"
                 message = str(invalid)
@@ -47,7 +47,7 @@ class Outcomes:
         match done.finish_reason:
             case FinishReason.LENGTH:
                 return "truncated", (
-                    f"The answer was still going after {done.tokens:,} tokens. "
+                    f"The answer was still going after {len(done.tokens):,} tokens. "
                     "Run again with a higher --max-tokens."
                 )
             case FinishReason.CONTEXT_FULL:

@@ -15,9 +15,9 @@ from stepeval_local.native.library import llama
 from stepeval_local.protocol.chat import ChatTemplate
 from stepeval_local.protocol.encoding import TokenRules
 from stepeval_local.protocol.prompt import Prompt, no_prompt_error
-from stepeval_local.records.result import JudgeInfo
+from stepeval_local.records.result import JudgeInfo, quant_in_words
 
-_FAMILIES = ("qwen3", "llama")
+_FAMILIES = ("qwen3", "llama", "smollm3")
 _TOKENS = "tokenizer.ggml.tokens"
 _CONTROL, _USER_DEFINED = 3, 4
 
@@ -28,6 +28,7 @@ class ModelFile:
     name: str
     revision: str | None
     quant: str
+    calibrated: bool
     fingerprint: str
     tensor_digest: str | None
     data_offset: int
@@ -44,6 +45,10 @@ class ModelFile:
             raise no_prompt_error(self.name)
         return self.prompt
 
+    @property
+    def kind(self) -> str:
+        return quant_in_words(self.quant, self.calibrated)
+
     def is_intact(self) -> bool:
         """Reads the whole file. One with no checksum cannot be shown to have changed."""
         return not self.tensor_digest or self.tensor_digest == sha256_of(
@@ -55,6 +60,7 @@ class ModelFile:
             model=self.name,
             revision=self.revision,
             quant=self.quant,
+            calibrated=self.calibrated,
             fingerprint=self.fingerprint,
             prompt_sha256=self.required_prompt.sha256,
             max_tokens=max_tokens,
@@ -107,6 +113,7 @@ def _describe(path: Path, header: Header) -> ModelFile:
         name=header.text("general.name") or path.stem,
         revision=header.text(stamp.REVISION),
         quant=_quant_name(file_type),
+        calibrated=bool(sealed and header.integer(stamp.CALIBRATED)),
         fingerprint=(sealed and header.text(stamp.FINGERPRINT)) or sha256_of(path),
         tensor_digest=header.text(stamp.TENSOR_DIGEST) if sealed else None,
         data_offset=header.data_offset,
@@ -122,7 +129,7 @@ def _describe(path: Path, header: Header) -> ModelFile:
 def _shape(path: Path, header: Header) -> SizedShape:
     family = header.text("general.architecture")
     if family not in _FAMILIES:
-        raise ValueError(f"it holds a {family} model, and only Qwen3 and Llama models can judge")
+        raise ValueError(f"it holds a {family} model, and only Qwen3, Llama and SmolLM3 can judge")
     if header.text("tokenizer.ggml.model") != "gpt2":
         raise ValueError("its tokenizer is not a byte-level BPE, as Qwen3's is")
     tensors = header.tensors()

@@ -11,6 +11,7 @@ TENSOR_DIGEST = "stepeval.tensors_sha256"
 FINGERPRINT = "stepeval.fingerprint"
 REVISION = "stepeval.revision"
 PROMPT = "stepeval.prompt"
+CALIBRATED = "stepeval.calibrated"
 END_TOKENS = "stepeval.end_token_ids"
 REPETITION_PENALTY = "stepeval.repetition_penalty"
 NORMALIZE_NFC = "stepeval.normalize_nfc"
@@ -21,6 +22,7 @@ BLANK_DIGEST = "-" * 64
 
 
 def sealed(header: bytes, fingerprint: str, tensor_digest: str) -> bytes:
+    header = _with_digest(header, HEADER_DIGEST, BLANK_DIGEST)
     header = _with_digest(header, FINGERPRINT, fingerprint)
     header = _with_digest(header, TENSOR_DIGEST, tensor_digest)
     return _with_digest(header, HEADER_DIGEST, hashlib.sha256(header).hexdigest())

@@ -1,11 +1,23 @@
-"""Where converted models and saved prompt states are kept."""
+"""Where converted models and saved prompt states are kept.
+
+The home may be a folder that holds a user's own files too, so ours are known by their whole path:
+models/NAME-DIGEST/state-DIGEST/PROMPT/[calibrated/]NAME-QUANT.gguf.
+"""
 
 import hashlib
 import os
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
+
+from stepeval_local._util import defaults
+from stepeval_local.protocol.prompt import Prompt
+
+CALIBRATED = "calibrated"
+_DIGEST = "[0-9a-f]" * 12  # As a glob and as a regular expression.
 
 
 def home() -> Path:
@@ -21,8 +33,52 @@ def model_folder(name: str, *identity: object) -> Path:
     return home() / "models" / f"{_file_stem(name)}-{short_digest(identity)}"
 
 
+def model_folders() -> list[Path]:
+    return sorted(home().glob(f"models/*-{_DIGEST}/"))
+
+
+def prompt_folder(prompt: Prompt | None) -> str:
+    return f"prompt-{prompt.sha256[:12]}" if prompt else "own-prompt"
+
+
 def file_name(name: str, quant: str) -> str:
     return f"{_file_stem(name)}-{quant.upper()}.gguf"
+
+
+def conversions_in(folder: Path) -> list[Path]:
+    """The GGUF files that we wrote in a model's folder, and what unfinished ones have left."""
+    stem = re.escape(folder.name.rpartition("-")[0])
+    gguf = rf"{stem}-({'|'.join(defaults.QUANTS).upper()})\.gguf"
+    ours = re.compile(
+        rf"state-{_DIGEST}/(own-prompt|prompt-{_DIGEST})/({CALIBRATED}/)?"
+        rf"({gguf}|\.{gguf}\.(partial|lock|calibrating/.+))"
+    )
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return sorted(path for path in files if ours.fullmatch(path.relative_to(folder).as_posix()))
+
+
+def note_download(folder: Path, repository: str, revision: str) -> None:
+    """The hub's cache is shared with other programs, and we may free only what we used of it."""
+    with suppress(OSError):  # A conversion into another folder needs no cache.
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"download-{revision}").write_text(repository, encoding="utf-8")
+
+
+def download_notes(folder: Path) -> dict[Path, tuple[str, str]]:
+    """Each note, with its repository and revision."""
+    return {
+        note: (note.read_text(encoding="utf-8"), note.name.removeprefix("download-"))
+        for note in folder.glob(f"download-{'[0-9a-f]' * 40}")
+    }
+
+
+def delete(files: Iterable[Path]) -> None:
+    """Delete these files of the cache, and the folders that this leaves empty."""
+    for file in files:
+        file.unlink(missing_ok=True)
+        with suppress(OSError):  # The folder holds something else.
+            for folder in file.relative_to(home() / "models").parents[:-1]:
+                (home() / "models" / folder).rmdir()
 
 
 def _file_stem(name: str) -> str:

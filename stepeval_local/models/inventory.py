@@ -1,58 +1,80 @@
-"""The models on this machine, and freeing them. A user's own folders are never among them."""
+"""The models on this machine, and freeing them. Only what we made or used is among them."""
 
-import shutil
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from huggingface_hub import CachedRepoInfo, CacheNotFound, scan_cache_dir
+from huggingface_hub import (
+    CachedFileInfo,
+    CachedRevisionInfo,
+    CacheNotFound,
+    HFCacheInfo,
+    scan_cache_dir,
+)
 
-from stepeval_local._util.errors import InputError, StepEvalError
+from stepeval_local._util.errors import CheckpointError, InputError, StepEvalError
+from stepeval_local.conversion.checkpoint import SMALL_FILES, shards_in
 from stepeval_local.model_format.model_file import read_model_file
 from stepeval_local.models import cache
 
 
 @dataclass(frozen=True)
 class Stored:
-    kind: str  # A quantization, "damaged" or "download".
+    kind: str  # A quantization, "damaged", "unfinished" or "download".
     bytes: int
     path: Path
+    calibrated: bool = False
 
 
 @dataclass
 class StoredModel:
     name: str
-    files: list[Stored] = field(default_factory=list)
     folders: list[Path] = field(default_factory=list)  # Ours, in the cache.
-    revisions: list[str] = field(default_factory=list)  # Those that the hub's cache holds.
+    conversions: list[Stored] = field(default_factory=list)
+    downloads: list[Stored] = field(default_factory=list)
+    hub_files: set[CachedFileInfo] = field(default_factory=set)  # Those of `downloads`.
+
+    @property
+    def files(self) -> list[Stored]:
+        return self.conversions + self.downloads
 
 
 def stored_models() -> list[StoredModel]:
     models: dict[str, StoredModel] = {}
-    downloads = _downloads()
-    # A download whose conversion failed has left only its folder.
-    from_hub = {cache.model_folder(name, name): name for name in downloads}
-    for folder in sorted(cache.home().glob("models/*/")):
-        name, files = from_hub.get(folder, folder.name.rpartition("-")[0]), []
-        for path in sorted(folder.rglob("*.gguf")):
-            try:
-                file = read_model_file(path)
-                name, kind = file.name, file.quant
-                from_hub |= {folder: name} if file.revision else {}
-            except StepEvalError:
-                kind = "damaged"
-            files.append(Stored(kind, path.stat().st_size, path))
-        model = models.setdefault(name, StoredModel(name))
-        model.files += files
-        model.folders.append(folder)
-        if folder in from_hub and (repo := downloads.pop(name, None)):
-            model.files.append(Stored("download", repo.size_on_disk, repo.repo_path))
-            model.revisions = [revision.commit_hash for revision in repo.revisions]
+    hub = _hub_cache()
+    for folder in cache.model_folders():
+        name, conversions, revisions = _read_folder(folder)
+        if conversions or revisions:
+            model = models.setdefault(name, StoredModel(name))
+            model.folders.append(folder)
+            model.conversions += conversions
+            if hub:
+                _add_downloads(model, revisions, hub)
     return [model for model in models.values() if model.files]
 
 
-def remove_model(name: str, download_only: bool = False) -> int:
-    """Return the bytes that this frees."""
+def remove_model(name: str, download_only: bool = False) -> list[Stored]:
+    """Return what was deleted."""
+    model = _named(name)
+    with ExitStack() as locks:
+        try:
+            for folder in model.folders:
+                locks.enter_context(FileLock(folder / "lock").acquire(blocking=False))
+        except Timeout as error:
+            raise StepEvalError(f"Another process is converting {model.name}.") from error
+        if model.hub_files:
+            scan_cache_dir().delete_files(*model.hub_files).execute()
+        for folder in model.folders:
+            cache.delete(cache.download_notes(folder))
+            cache.delete([] if download_only else cache.conversions_in(folder))
+    if download_only:
+        return model.downloads
+    cache.delete(folder / "lock" for folder in model.folders)
+    return model.files
+
+
+def _named(name: str) -> StoredModel:
     models = stored_models()
     found = [model for model in models if model.name == name] or [
         model for model in models if model.name.rpartition("/")[2].casefold() == name.casefold()
@@ -60,28 +82,53 @@ def remove_model(name: str, download_only: bool = False) -> int:
     if len(found) != 1:
         known = ", ".join(model.name for model in found or models) or "none"
         raise InputError(f"{name} does not name one stored model. They are: {known}.")
-    [model] = found
-    for folder in model.folders:
+    return found[0]
+
+
+def _read_folder(folder: Path) -> tuple[str, list[Stored], set[str]]:
+    """The model's name, its files, and the revisions on the hub that were used for them."""
+    name, conversions, revisions = folder.name.rpartition("-")[0], [], set()
+    for repository, revision in cache.download_notes(folder).values():
+        name = repository
+        revisions.add(revision)
+    for path in cache.conversions_in(folder):
+        size = path.stat().st_size
+        if path.suffix != ".gguf":
+            conversions += [Stored("unfinished", size, path)] if size else []
+            continue
         try:
-            with FileLock(folder / "lock").acquire(blocking=False):
-                pass
-        except Timeout as error:
-            raise StepEvalError(f"Another process is converting {model.name}.") from error
-    freed = 0
-    if model.revisions:
-        # Deleting its folder would leave behind the files that the hub keeps behind links.
-        deletion = scan_cache_dir().delete_revisions(*model.revisions)
-        deletion.execute()
-        freed += deletion.expected_freed_size
-    if not download_only:
-        for folder in model.folders:
-            shutil.rmtree(folder)
-        freed += sum(file.bytes for file in model.files if file.kind != "download")
-    return freed
+            file = read_model_file(path)
+        except StepEvalError:
+            conversions.append(Stored("damaged", size, path))
+            continue
+        name = file.name
+        conversions.append(Stored(file.quant, size, path, file.calibrated))
+        revisions |= {file.revision} if file.revision else set()
+    return name, conversions, revisions
 
 
-def _downloads() -> dict[str, CachedRepoInfo]:
+def _add_downloads(model: StoredModel, commits: set[str], hub: HFCacheInfo) -> None:
+    repos = (repo for repo in hub.repos if (repo.repo_type, repo.repo_id) == ("model", model.name))
+    for revision in (each for repo in repos for each in repo.revisions):
+        if revision.commit_hash in commits and (files := _read_by_us(revision) - model.hub_files):
+            # A file that another revision shares frees nothing until both are gone.
+            before = hub.delete_files(*model.hub_files).expected_freed_size
+            model.hub_files |= files
+            size = hub.delete_files(*model.hub_files).expected_freed_size - before
+            model.downloads.append(Stored("download", size, revision.snapshot_path))
+
+
+def _read_by_us(revision: CachedRevisionInfo) -> set[CachedFileInfo]:
+    """Another program fetched any other files."""
+    names = set(SMALL_FILES)
+    with suppress(CheckpointError, LookupError):
+        names.update(shards_in(revision.snapshot_path))
+    paths = {revision.snapshot_path / name for name in names}
+    return {file for file in revision.files if file.file_path in paths}
+
+
+def _hub_cache() -> HFCacheInfo | None:
     try:
-        return {repo.repo_id: repo for repo in scan_cache_dir().repos if repo.repo_type == "model"}
+        return scan_cache_dir()
     except CacheNotFound:
-        return {}
+        return None

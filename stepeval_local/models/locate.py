@@ -6,45 +6,89 @@ from pathlib import Path
 
 from stepeval_local._util import defaults
 from stepeval_local._util.errors import InputError, StepEvalError
+from stepeval_local._util.terminal import log
 from stepeval_local.model_format.model_file import ModelFile, read_model_file
 from stepeval_local.models.default import default_model
-from stepeval_local.models.source import FitCheck, ModelSource
+from stepeval_local.models.source import Conversion, ModelSource
 from stepeval_local.protocol.prompt import Prompt, PromptChoice, load_prompt
+
+_BY_DEFAULT = Conversion()
 
 
 def locate(
     model: str | os.PathLike[str] | None,
     quant: str | None = None,
     prompt: PromptChoice = None,
-    check_fit: FitCheck | None = None,
+    conversion: Conversion = _BY_DEFAULT,
 ) -> ModelFile:
     """The file to judge with, and in it the prompt that was asked for."""
     chosen = load_prompt(prompt)
-    file = obtain(os.fspath(model or default_model()), quant, chosen, check_fit)
+    file = obtain(os.fspath(model or default_model()), quant, chosen, conversion)
     return replace(file, prompt=chosen or file.required_prompt)
 
 
 def obtain(
-    model: str, quant: str | None, prompt: Prompt | None, check_fit: FitCheck | None = None
+    model: str, quant: str | None, prompt: Prompt | None, conversion: Conversion = _BY_DEFAULT
 ) -> ModelFile:
     """The model's file, downloaded and converted first if need be."""
-    if found := find_converted(model, quant, prompt):
+    found = find_converted(model, quant, prompt, conversion.calibration)
+    if found and (named_files(model) or not _should_calibrate(model, found, conversion)):
         return found
-    [path] = ModelSource(model, check_fit).convert_to_cache(
-        [(quant or defaults.QUANT).lower()], prompt
-    )
+    quants = [(quant or defaults.QUANT).lower()]
+    [path] = ModelSource(model).convert_to_cache(quants, prompt, conversion)
     return read_model_file(path)
 
 
-def find_converted(model: str, quant: str | None, prompt: Prompt | None = None) -> ModelFile | None:
+def find_converted(
+    model: str, quant: str | None, prompt: Prompt | None = None, calibration: bool = True
+) -> ModelFile | None:
+    """A file that is already there. With `calibration`, a calibrated one is preferred."""
+    if files := named_files(model):
+        file = _choose(files, quant, model)
+        if file.calibrated and not calibration:
+            raise InputError(
+                f"{file.path} is calibrated, so it cannot judge with --no-calibration. "
+                "Leave that option out, or name another file."
+            )
+        return file
+    source, quant = ModelSource(model), quant or defaults.QUANT
+    cached = source.cached(quant, prompt, calibration) or source.cached(quant, prompt, False)
+    return read_model_file(cached[0]) if cached else None
+
+
+def calibrated_files(model: str, quant: str | None, prompt: PromptChoice) -> list[ModelFile]:
+    """All those in the cache that could judge with this checkpoint and prompt."""
+    cached = ModelSource(model).cached(quant or defaults.QUANT, load_prompt(prompt), True)
+    return [*map(read_model_file, cached)]
+
+
+def named_files(model: str) -> list[Path]:
+    """The GGUF files that `model` names. There are none if it names a checkpoint."""
     path = Path(model).expanduser()
     if path.is_file():
-        return _choose([path], quant, model)
-    files = sorted(path.glob("[!.]*.gguf"))  # Not the "._" twins that macOS leaves on a USB stick.
-    if files and not (path / "config.json").exists():
-        return _choose(files, quant, model)
-    cached = ModelSource(model).cached(quant or defaults.QUANT, prompt)
-    return read_model_file(cached) if cached else None
+        return [path]
+    # Not the "._" twins that macOS leaves on a USB stick.
+    return [] if (path / "config.json").exists() else sorted(path.glob("[!.]*.gguf"))
+
+
+def _should_calibrate(model: str, cached: ModelFile, conversion: Conversion) -> bool:
+    """A plain file gives way to a calibrated one, unless that would need a download."""
+    if cached.calibrated or not conversion.calibrates(cached.quant):
+        return False
+    if ModelSource(model).is_on_disk(cached.revision):
+        log.warning(
+            "The converted %s is not calibrated, so a calibrated file is made beside it. "
+            "To judge with it as it is, pass --no-calibration.",
+            cached.name,
+        )
+        return True
+    log.warning(
+        "The converted %s is not calibrated, so its verdicts are further from the full model's. "
+        "To download the checkpoint again and calibrate it, run `stepeval-local convert %s "
+        "--quant q4_k_m`, with any --prompt that you judge with.",
+        *(cached.name, model),
+    )
+    return False
 
 
 def _choose(paths: list[Path], quant: str | None, model: str) -> ModelFile:

@@ -1,9 +1,9 @@
 """A checkpoint's source, and its conversion into a folder or the cache."""
 
 import re
-import shutil
+from collections import Counter
 from collections.abc import Callable, Sequence
-from os import PathLike, fspath
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,48 +16,39 @@ from stepeval_local._util.terminal import log
 from stepeval_local._util.units import GIB, size_text
 from stepeval_local.model_format.shape import SizedShape
 from stepeval_local.models import cache
-from stepeval_local.protocol.prompt import Prompt, PromptChoice, load_prompt, no_prompt_error
+from stepeval_local.protocol.prompt import Prompt, no_prompt_error
+from stepeval_local.runtime.fit import Resources
 
 if TYPE_CHECKING:
     from stepeval_local.conversion.checkpoint import Checkpoint
 
-# May refuse a model by its size, before it is downloaded or converted.
-FitCheck = Callable[[SizedShape, Prompt], object]
-
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@\S+)?")
 _CONVERTER = 2  # Goes up when the same checkpoint would convert differently.
-_OWN_PROMPT = "own-prompt"
 _DOWNLOAD_BYTES_PER_MINUTE = 60 * 100e6 / 8  # At 100 Mbit/s.
 _CONVERTED_BYTES_PER_MINUTE = 1.3 * GIB  # On two cores.
 
 
-def convert(
-    source: str | PathLike[str] = defaults.MODEL,
-    output: str | PathLike[str] | None = None,
-    *,
-    quant: str | Sequence[str] = defaults.CONVERTED_QUANTS,
-    prompt: PromptChoice = None,
-) -> list[Path]:
-    """Convert a hub repository or a folder, into `output` or the cache. Return each file's path."""
-    quants = [each.lower() for each in ([quant] if isinstance(quant, str) else quant)]
-    if not quants or not set(quants) <= set(defaults.QUANTS):
-        raise InputError(f"quant must be among {', '.join(defaults.QUANTS)}, not {quant!r}.")
-    checkpoint, chosen = ModelSource(fspath(source)), load_prompt(prompt)
-    if output is None:
-        return checkpoint.convert_to_cache(quants, chosen)
-    paths = {each: Path(output, checkpoint.file_name(each)) for each in quants}
-    checkpoint.write(paths, chosen)
-    return [paths[each] for each in quants]
+@dataclass(frozen=True)
+class Conversion:
+    """How a checkpoint is converted, if it has to be."""
+
+    calibration: bool = True
+    resources: Resources = field(default_factory=Resources)  # For calibrating.
+    # May refuse a model by its size, before it is downloaded or converted.
+    check_fit: Callable[[SizedShape, Prompt], object] = lambda *_: None
+
+    def calibrates(self, quant: str) -> bool:
+        return self.calibration and quant.lower() == defaults.CALIBRATED_QUANT
 
 
 class ModelSource:
     """A hub repository (`NAME` or `NAME@REVISION`) or a checkpoint folder."""
 
-    def __init__(self, text: str, check_fit: FitCheck | None = None) -> None:
+    def __init__(self, text: str) -> None:
         path = Path(text).expanduser()
         self.folder = path.resolve() if path.is_dir() else None
         self.name = self.folder.name if self.folder else text.partition("@")[0]
-        self._text, self._check_fit = text, check_fit
+        self._text = text
         if path.is_file():
             raise InputError(f"{text} is a file. Name a checkpoint's folder or a hub repository.")
         if not self.folder and (not _HUB_NAME.fullmatch(text) or text.endswith(".gguf")):
@@ -66,23 +57,39 @@ class ModelSource:
     def file_name(self, quant: str) -> str:
         return cache.file_name(self.name, quant)
 
-    def cached(self, quant: str, prompt: Prompt | None) -> Path | None:
-        """A file that stores another prompt can serve only where the prompt is given anyway."""
-        pattern = f"{'*' if prompt else _OWN_PROMPT}/{self.file_name(quant)}"
-        return min((self._cache / self._state()).glob(pattern), default=None)
+    def cached(self, quant: str, prompt: Prompt | None, calibrated: bool) -> list[Path]:
+        """The best file is first. One that stores another prompt serves only if one is given."""
+        exact = self._cache_path(quant, cache.prompt_folder(prompt), calibrated)
+        pattern = self._cache_path(quant, "*", calibrated) if prompt else exact
+        found = self._cache.glob(pattern.relative_to(self._cache).as_posix())
+        return sorted(found, key=lambda path: (path != exact, path))
 
-    def convert_to_cache(self, quants: Sequence[str], prompt: Prompt | None) -> list[Path]:
+    def is_on_disk(self, revision: str | None) -> bool:
+        from stepeval_local.models.hub import HubRepository
+
+        if self.folder:
+            return True
+        checkpoint = HubRepository(self._text).on_disk()
+        return checkpoint is not None and checkpoint.revision == revision
+
+    def convert_to_cache(
+        self, quants: Sequence[str], prompt: Prompt | None, conversion: Conversion
+    ) -> list[Path]:
         """Convert whichever of `quants` the cache does not hold yet."""
-        state = self._cache / self._state()
-        folder = state / (f"prompt-{prompt.sha256[:12]}" if prompt else _OWN_PROMPT)
-        paths = {quant: folder / self.file_name(quant) for quant in quants}
+        paths = {
+            quant: self._cache_path(
+                quant, cache.prompt_folder(prompt), conversion.calibrates(quant)
+            )
+            for quant in quants
+        }
         try:
             self._cache.mkdir(parents=True, exist_ok=True)
             with _exclusive(self._cache / "lock"):
-                for outdated in set(self._cache.glob("state-*")) - {state}:
-                    shutil.rmtree(outdated, ignore_errors=True)
+                state = self._cache / self._state()
+                made = cache.conversions_in(self._cache)
+                cache.delete(path for path in made if state not in path.parents)
                 if absent := {quant: path for quant, path in paths.items() if not path.exists()}:
-                    self.write(absent, prompt)
+                    self.write(absent, prompt, conversion)
         except OSError as error:
             raise StepEvalError(
                 f"Cannot convert {self.name} into the cache at {cache.home()}: {error}. "
@@ -90,9 +97,54 @@ class ModelSource:
             ) from error
         return [paths[quant] for quant in quants]
 
+    def write(self, paths: dict[str, Path], prompt: Prompt | None, conversion: Conversion) -> None:
+        # Imported here, so that judging with a cached model does not pay for them.
+        from stepeval_local.conversion.checkpoint import open_checkpoint
+        from stepeval_local.conversion.streaming import write_ggufs
+        from stepeval_local.models.hub import HubRepository
+
+        hub = HubRepository(self._text)
+        downloaded = 0
+
+        def approve(checkpoint: "Checkpoint", download: int) -> None:
+            nonlocal downloaded
+            downloads = {hub.download_folder: download} if download else {}
+            _approve(checkpoint, paths, prompt, conversion, downloads)
+            if checkpoint.revision:
+                cache.note_download(self._cache, self.name, checkpoint.revision)
+            downloaded = download
+
+        checkpoint = open_checkpoint(self.folder, self.name) if self.folder else hub.on_disk()
+        if checkpoint and (self.folder or prompt or checkpoint.prompt()):
+            checkpoint.weights()
+            approve(checkpoint, 0)
+        else:
+            checkpoint = hub.download(approve)
+        stored_prompt = _prompt_for(checkpoint, prompt)
+        for path in paths.values():
+            path.parent.mkdir(parents=True, exist_ok=True)
+        plain = {quant: path for quant, path in paths.items() if not conversion.calibrates(quant)}
+        if plain:
+            write_ggufs(checkpoint, plain, stored_prompt)
+        for quant in paths.keys() - plain.keys():
+            from stepeval_local.calibration.calibrate import write_calibrated
+
+            write_calibrated(checkpoint, paths[quant], stored_prompt, conversion.resources)
+        if downloaded:
+            log.warning(
+                "Judging needs only the converted file. To free the download (%s), run:\n"
+                "  stepeval-local models remove %s --download-only",
+                size_text(downloaded),
+                self.name,
+            )
+
     @property
     def _cache(self) -> Path:
         return cache.model_folder(self.name, str(self.folder or self._text))
+
+    def _cache_path(self, quant: str, prompt_folder: str, calibrated: bool) -> Path:
+        folder = self._cache / self._state() / prompt_folder
+        return (folder / cache.CALIBRATED if calibrated else folder) / self.file_name(quant)
 
     def _state(self) -> str:
         """Changes when a file that conversion reads does."""
@@ -103,46 +155,41 @@ class ModelSource:
         # A hub model stays as it was converted, since its download may be gone.
         return f"state-{cache.short_digest([_CONVERTER, *marks] if marks else [])}"
 
-    def write(self, paths: dict[str, Path], prompt: Prompt | None) -> None:
-        # Imported here, so that judging with a cached model does not pay for them.
-        from stepeval_local.conversion.checkpoint import open_checkpoint
-        from stepeval_local.conversion.quants import file_size, sized
-        from stepeval_local.conversion.streaming import write_ggufs
-        from stepeval_local.models.hub import HubRepository
 
-        folder = next(iter(paths.values())).parent
-        hub = HubRepository(self._text)
-        downloaded = 0
+def _prompt_for(checkpoint: "Checkpoint", given: Prompt | None) -> Prompt:
+    if prompt := given or checkpoint.prompt():
+        return prompt
+    raise no_prompt_error(checkpoint.name)
 
-        def approve(checkpoint: "Checkpoint", download: int) -> None:
-            nonlocal downloaded
-            if not (used := prompt or checkpoint.prompt()):
-                raise no_prompt_error(self.name)
-            if self._check_fit:
-                self._check_fit(sized(checkpoint.architecture, next(iter(paths))), used)
-            size = sum(file_size(checkpoint.architecture, quant) for quant in paths)
-            require_space(
-                {hub.download_folder: download, folder: size} if download else {folder: size}
-            )
-            _announce(self.name, download, size, folder)
-            downloaded = download
 
-        checkpoint = open_checkpoint(self.folder, self.name) if self.folder else hub.on_disk()
-        if checkpoint and (self.folder or prompt or checkpoint.prompt()):
-            checkpoint.weights()
-            approve(checkpoint, 0)
-        else:
-            checkpoint = hub.download(approve)
-        stored_prompt = prompt or checkpoint.prompt()
-        folder.mkdir(parents=True, exist_ok=True)
-        write_ggufs(checkpoint, paths, stored_prompt)
-        if downloaded:
-            log.warning(
-                "Judging needs only the converted file. To free the download (%s), run:\n"
-                "  stepeval-local models remove %s --download-only",
-                size_text(downloaded),
-                self.name,
-            )
+def _approve(
+    checkpoint: "Checkpoint",
+    paths: dict[str, Path],
+    given: Prompt | None,
+    conversion: Conversion,
+    downloads: dict[Path, int],
+) -> None:
+    """Refuse work that cannot succeed, or else say what it will take."""
+    from stepeval_local.calibration.cost import require_memory, rough_minutes
+    from stepeval_local.conversion.quants import file_size, sized
+
+    prompt, model = _prompt_for(checkpoint, given), checkpoint.architecture
+    conversion.check_fit(sized(model, next(iter(paths))), prompt)
+    is_calibrating = any(map(conversion.calibrates, paths))
+    if is_calibrating:
+        require_memory(model, prompt, conversion.resources)
+    needs = Counter(downloads)
+    for quant, path in paths.items():
+        needs[path.parent] += file_size(model, quant)
+    require_space(needs)
+    download, folder = sum(downloads.values()), next(iter(paths.values())).parent
+    _announce(checkpoint.name, download, needs.total() - download, folder)
+    if is_calibrating and (minutes := rough_minutes(model, conversion.resources)) > 1:
+        log.warning(
+            "Calibration keeps the 4-bit file's verdicts close to the full model's. It takes "
+            "roughly %d min here, and goes on after an interruption. --no-calibration skips it.",
+            minutes,
+        )
 
 
 def _announce(name: str, download: int, size: int, folder: Path) -> None:

@@ -111,7 +111,11 @@ class CpuBackend:
 
     def run_side_by_side(self, plans: Sequence[int]) -> None:
         self._plans, self._failures = plans, 0
-        if _compute(self._pooled, self._fan_out) or self._failures:
+        self.run(self._fan_out)
+
+    def run(self, graph: int) -> None:
+        """All threads share each node's work."""
+        if _compute(self._pooled, graph) or self._failures:
             raise RuntimeError("ggml could not run a kernel")
 
     def close(self) -> None:

@@ -19,11 +19,14 @@ class Grammar:
         self._one = llama.llama_token_data()
         self._only_one = llama.llama_token_data_array(ctypes.pointer(self._one), 1, -1, False)
 
-    def accept(self, token: int) -> bool:
-        """Move past `token` if the grammar allows it. Accepting unchecked would abort."""
+    def allows(self, token: int) -> bool:
         self._one.id, self._one.logit = token, 0
         llama.llama_sampler_apply(self._sampler, ctypes.byref(self._only_one))
-        if self._one.logit:
+        return not self._one.logit
+
+    def accept(self, token: int) -> bool:
+        """Move past `token` if the grammar allows it. Accepting unchecked would abort."""
+        if not self.allows(token):
             return False
         llama.llama_sampler_accept(self._sampler, token)
         return True

@@ -13,7 +13,7 @@ from stepeval_local.protocol.verdict import Failure
 
 # Up to the character that shows whether the list is empty. No string can spell this: inside
 # one, the key's closing quote would have a backslash before it.
-_VERDICT = re.compile(rb'"critical_failures"\s*:\s*\[\s*([\]{])')
+_VERDICT = re.compile(rb'"critical_failures"\s*:\s*\[\s*(\S)')
 
 
 class InvalidAnswer(Exception):
@@ -32,18 +32,27 @@ def verdict_offset(text: bytes) -> int | None:
     return found.start(1) if found else None
 
 
-def assess(text: bytes, overridden: Iterable[range], case: Case) -> Assessment:
-    """Parse a finished answer. `overridden` holds the spans of bytes that the grammar chose."""
-    verdict = verdict_offset(text)
-    if verdict is None:
+def keeps_verdict(text: bytes, wanted: bytes, written: bytes) -> bool:
+    """Whether `written`, in place of `wanted` after `text`, shows the same verdict or none yet."""
+    return _first_in_list(text + written) == _first_in_list(text + wanted)
+
+
+def assess(text: bytes, overrides: Iterable[tuple[range, bytes]], case: Case) -> Assessment:
+    """Parse a finished answer.
+
+    Each override has the bytes of `text` that the grammar chose, and what the model wanted there.
+    """
+    if verdict_offset(text) is None:
         raise InvalidAnswer("The model tried to stop before it gave a verdict.")
-    if any(verdict in span for span in overridden):
-        raise InvalidAnswer(
-            "The model left the answer's format where it should have given its verdict, "
-            "so the verdict would have been the grammar's."
-        )
+    for span, wanted in overrides:
+        if not keeps_verdict(text[: span.start], wanted, text[span.start : span.stop]):
+            raise InvalidAnswer(
+                "The model gave no clear verdict: it began critical_failures with neither a "
+                "failure nor the end of the list."
+            )
     try:
-        answer = json.loads(text[text.index(b"{") : text.rindex(b"}") + 1].decode())
+        braced = text[text.index(b"{") : text.rindex(b"}") + 1]
+        answer, _ = json.JSONDecoder().raw_decode(braced.decode())  # The last token may run on.
         json.dumps(answer, ensure_ascii=False).encode()  # An escape can spell a lone surrogate.
         validator_for(len(case.reference_steps), len(case.candidate_steps)).validate(answer)
     except UnicodeError as error:
@@ -54,3 +63,8 @@ def assess(text: bytes, overridden: Iterable[range], case: Case) -> Assessment:
         raise InvalidAnswer(f"At {error.json_path} of the answer, {error.message}.") from error
     failures = [Failure(**failure) for failure in answer["critical_failures"]]
     return Assessment(answer["reasoning"], failures)
+
+
+def _first_in_list(text: bytes) -> bytes | None:
+    found = _VERDICT.search(text)
+    return found[1] if found else None

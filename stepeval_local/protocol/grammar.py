@@ -9,11 +9,17 @@ from jsonschema import Draft202012Validator
 
 
 @lru_cache(maxsize=1024)
-def grammar_for(reference_steps: int, candidate_steps: int) -> str:
+def grammar_for(reference_steps: int, candidate_steps: int, open_ended: bool = False) -> str:
+    """An `open_ended` grammar is for an engine that stops at the answer's closing brace.
+
+    It lets the token that holds the brace go on with anything, so that this is no override.
+    """
     grammar = _read("answer.gbnf")
+    if open_ended:
+        grammar = _with_rule(grammar, "root", "ws ( fence ws )? answer .*")
     for side, steps in (("l1", reference_steps), ("l2", candidate_steps)):
         rule, body = (f"{side}-index", _one_to(steps)) if steps else (f"{side}-indices", '""')
-        grammar = re.sub(rf"(?m)^{rule} ::= .*$", f"{rule} ::= {body}", grammar)
+        grammar = _with_rule(grammar, rule, body)
     return grammar
 
 
@@ -23,6 +29,10 @@ def validator_for(reference_steps: int, candidate_steps: int) -> Draft202012Vali
     schema["$defs"]["l1_index"]["maximum"] = reference_steps
     schema["$defs"]["l2_index"]["maximum"] = candidate_steps
     return Draft202012Validator(schema)
+
+
+def _with_rule(grammar: str, rule: str, body: str) -> str:
+    return re.sub(rf"(?m)^{rule} +::= .*$", f"{rule} ::= {body}", grammar)
 
 
 def _one_to(last: int) -> str:

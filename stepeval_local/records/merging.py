@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
 
 from stepeval_local._util.errors import InputError
-from stepeval_local.records.result import Result
+from stepeval_local.records.result import COPY_ONE_FILE, Result
 
 Named = tuple[str, Sequence[Result]]  # Records, and where they came from.
 
@@ -26,6 +27,7 @@ def split_runs(sources: Iterable[Named]) -> dict[str, list[Result]]:
                         "from the same judge. Pass each row once."
                     )
             seen.update(dict.fromkeys(rows, source))
+    _refuse_shards_calibrated_apart([*runs.values()])
     names = _distinct_names({key: (results[0], first_source[key]) for key, results in runs.items()})
     return {names[key]: results for key, results in runs.items()}
 
@@ -57,6 +59,22 @@ def _identify(result: Result, source: str) -> tuple[object, list[object]]:
         None if run.shard and run.cases_sha256 else origin,
     )
     return key, [(key, run.row), (judge, run.cases_sha256, origin, run.row)]
+
+
+def _refuse_shards_calibrated_apart(runs: Sequence[Sequence[Result]]) -> None:
+    """They would otherwise pass for two runs that are both unfinished."""
+    sharded = [
+        (results[0].judge, run.cases_sha256, {each.run.shard for each in results if each.run})
+        for results in runs
+        if (run := results[0].run) and run.shard
+    ]
+    for (one, cases, shards), (other, other_cases, other_shards) in combinations(sharded, 2):
+        are_parts = cases == other_cases and shards.isdisjoint(other_shards)
+        if are_parts and one.is_other_calibration_of(other):
+            raise InputError(
+                f"These shards were judged with different files, so they are not one run. "
+                f"{COPY_ONE_FILE}\n  {one}\n  {other}"
+            )
 
 
 def _distinct_names(runs: Mapping[object, tuple[Result, str]]) -> dict[object, str]:

@@ -13,6 +13,10 @@ from stepeval_local.records.annotations import annotate, annotations_in
 from stepeval_local.records.notebook import record_html
 
 FORMAT = 1
+COPY_ONE_FILE = (
+    "Calibration gives slightly different weights on each machine. Convert once, copy that one "
+    "file to the others, and pass it to --model."
+)
 
 ErrorKind = Literal["input", "too_long", "truncated", "invalid_answer", "runtime"]
 
@@ -43,18 +47,32 @@ class JudgeInfo:
     max_tokens: int
     device: str
     version: str
+    calibrated: bool = False
 
     @property
     def identity(self) -> tuple[str, str]:
         """What must be equal for two verdicts to come from the same judge."""
         return self.fingerprint, self.prompt_sha256
 
+    def is_other_calibration_of(self, other: Self) -> bool:
+        """Whether the two were meant to be one judge, but their files were calibrated apart."""
+        mine, theirs = ((j.model, j.revision, j.prompt_sha256) for j in (self, other))
+        are_calibrated = self.calibrated and other.calibrated
+        return are_calibrated and mine == theirs and self.fingerprint != other.fingerprint
+
     def __str__(self) -> str:
         revision = f"@{self.revision[:7]}" if self.revision else ""
         return (
-            f"{self.model}{revision} {self.quant} "
+            f"{self.model}{revision} {quant_in_words(self.quant, self.calibrated)} "
             f"(fingerprint {self.fingerprint[:12]}, prompt {self.prompt_sha256[:12]})"
         )
+
+
+def quant_in_words(quant: str, calibrated: bool) -> str:
+    """Only Q4_K_M is ever calibrated, so only it needs to say that it is not."""
+    if calibrated:
+        return f"{quant}, calibrated"
+    return f"{quant}, not calibrated" if quant == "Q4_K_M" else quant
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

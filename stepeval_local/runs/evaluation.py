@@ -1,7 +1,9 @@
 """One judge working through the rows that wait, in all runs of a study at once."""
 
+import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from itertools import accumulate, chain
@@ -13,7 +15,9 @@ from stepeval_local._util.units import MIB
 from stepeval_local.engine.request import Activity
 from stepeval_local.judge.gate import Gate
 from stepeval_local.judge.options import JudgeOptions
+from stepeval_local.models.default import default_model
 from stepeval_local.protocol.case import AnyCase, CaseKey, case_key
+from stepeval_local.protocol.prompt import earlier_generic_prompt
 from stepeval_local.records.result import JudgeInfo, Result, in_order
 from stepeval_local.runs.deadline import Deadline
 from stepeval_local.runs.glimpse import glimpse_of
@@ -30,6 +34,23 @@ class Evaluator(Protocol):
     def evaluate_unordered(
         self, cases: Sequence[AnyCase], gate: Gate | None = None
     ) -> Generator[tuple[int, Result], None, None]: ...
+
+
+def options_to_resume(options: JudgeOptions, earlier: JudgeInfo) -> JudgeOptions:
+    """Where the same options could now mean another file or prompt, a run keeps its own."""
+    from stepeval_local.models.locate import calibrated_files, named_files
+
+    if options.prompt == "generic" and earlier.prompt_sha256 == earlier_generic_prompt().sha256:
+        options = replace(options, prompt=earlier_generic_prompt())
+    model = os.fspath(options.model or default_model())
+    if named_files(model) or not options.calibration:
+        return options
+    if not earlier.calibrated:
+        return replace(options, calibration=False)
+    for file in calibrated_files(model, options.quant, options.prompt):
+        if file.fingerprint == earlier.fingerprint:
+            return replace(options, model=file.path)
+    return options
 
 
 def open_evaluator(

@@ -23,7 +23,12 @@ from stepeval_local.records.result import Result
 from stepeval_local.records.runs import Run, Study
 from stepeval_local.runs.deadline import seconds_in
 from stepeval_local.runs.dry_run import DryRun
-from stepeval_local.runs.evaluation import evaluate, open_evaluator, waiting_cases
+from stepeval_local.runs.evaluation import (
+    evaluate,
+    open_evaluator,
+    options_to_resume,
+    waiting_cases,
+)
 from stepeval_local.runs.naming import results_paths, run_names
 from stepeval_local.runs.results_file import open_results
 from stepeval_local.runs.run import OpenRun
@@ -153,7 +158,9 @@ def _judge(
             for p, each in zip(paths, chosen, strict=False)
         ]
         everything = [case for each in chosen for case in each.dataset.cases]
-        judge = stack.enter_context(open_evaluator(settings, ray, everything))
+        earlier = next((file.judge for file in kept if file.judge), None)
+        options = options_to_resume(settings, earlier) if earlier else settings
+        judge = stack.enter_context(open_evaluator(options, ray, everything))
         log.info("Judge: %s on %s.", judge.info, judge.info.device)
         for file in kept:
             file.require_same_judge(judge.info)

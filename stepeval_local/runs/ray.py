@@ -22,8 +22,10 @@ from stepeval_local.judge.judge import Judge
 from stepeval_local.judge.options import JudgeOptions
 from stepeval_local.models.default import default_model
 from stepeval_local.models.locate import locate
+from stepeval_local.models.source import Conversion
 from stepeval_local.protocol.case import AnyCase, by_goal
-from stepeval_local.records.result import JudgeInfo, Result
+from stepeval_local.records.result import COPY_ONE_FILE, JudgeInfo, Result
+from stepeval_local.runtime.fit import Resources
 
 # Small tasks bring records home early. Many at once keep an actor's batches full.
 _CASES_A_TASK = 4
@@ -42,11 +44,18 @@ class Share:
 
 
 class RayJudge:
-    """Each node finds or fetches the model by the same name or path."""
+    """Each node finds or fetches the model by the same name or path.
+
+    A calibrated file cannot be made twice, so every node must see this machine's, at its path.
+    """
 
     def __init__(self, address: str, options: JudgeOptions) -> None:
         model = os.fspath(options.model or default_model())
-        file = locate(model, options.quant, options.prompt)
+        # On a cluster, the machine options are meant for the nodes.
+        here = Resources(options.device, options.threads, options.memory)
+        conversion = Conversion(options.calibration, here if address == "local" else Resources())
+        file = locate(model, options.quant, options.prompt, conversion)
+        model = os.fspath(file.path) if file.calibrated else model
         _connect(address)
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         if address == "local":  # One actor, which takes what a judge without Ray would.
@@ -59,6 +68,7 @@ class RayJudge:
         self._options = replace(
             options,
             model=str(Path(model).resolve()) if Path(model).exists() else model,
+            calibration=file.calibrated,
             prompt=file.prompt,
             device=device,
             memory=share.memory / GIB or options.memory,
@@ -121,6 +131,8 @@ class JudgeActor:
         self._refusal = None
         threads = options.threads or min(cpus, default_threads())  # Ray counts logical cores.
         try:
+            if expected.calibrated and not Path(options.model or "").exists():
+                raise StepEvalError(f"there is no {options.model}. {COPY_ONE_FILE}")
             self._judge = Judge(**vars(replace(options, threads=threads)))
             if self._judge.info.identity != expected.identity:
                 raise StepEvalError(f"the model there is {self._judge.info}, not {expected}.")

@@ -12,7 +12,7 @@ from stepeval_local._util.terminal import log
 from stepeval_local._util.units import counted
 from stepeval_local.protocol.case import AnyCase, case_key
 from stepeval_local.records.reading import read_results
-from stepeval_local.records.result import JudgeInfo, Result
+from stepeval_local.records.result import COPY_ONE_FILE, JudgeInfo, Result
 
 
 @contextmanager
@@ -44,12 +44,19 @@ class ResultsFile:
                 "this run, so it belongs to another. Choose another -o."
             )
 
+    @property
+    def judge(self) -> JudgeInfo | None:
+        """The one that wrote the file."""
+        return self._found[0].judge if self._found else None
+
     def require_same_judge(self, judge: JudgeInfo) -> None:
         for result in self._found:
             if result.judge.identity != judge.identity:
+                is_twin = judge.is_other_calibration_of(result.judge)
+                advice = COPY_ONE_FILE if is_twin else "Choose another -o."
                 raise InputError(
                     f"{self.path} was written by another judge, and a run must have only one. "
-                    f"Choose another -o.\n  there: {result.judge}\n  here:  {judge}"
+                    f"{advice}\n  there: {result.judge}\n  here:  {judge}"
                 )
 
     def earlier_results(self, judge: JudgeInfo) -> list[Result]:

@@ -31,14 +31,15 @@ from support import (
 
 import stepeval_local
 from stepeval_local import Judge, StepEvalError
-from stepeval_local.conversion import streaming
+from stepeval_local.conversion import weights
 from stepeval_local.model_format.model_file import read_model_file
 
 LLAMA = {"architectures": ["LlamaForCausalLM"], "model_type": "llama"}
+SMOLLM3 = {"architectures": ["SmolLM3ForCausalLM"], "model_type": "smollm3"}
 
 
 def convert(folder, *quants, to="out"):
-    return stepeval_local.convert(folder, Path(to), quant=quants or ["bf16"])
+    return stepeval_local.convert(folder, Path(to), quant=quants or ["bf16"], calibration=False)
 
 
 def tensors_of(path):
@@ -56,7 +57,7 @@ def tensors_of(path):
     ],
 )
 def test_tensors_equal_those_of_llama_cpps_own_quantizer(config, monkeypatch):
-    monkeypatch.setattr(streaming, "_PIECE_VALUES", 10_000)  # Several pieces a tensor.
+    monkeypatch.setattr(weights, "_PIECE_VALUES", 10_000)  # Several pieces a tensor.
     folder, _ = random_checkpoint("model", **config)
     bf16, *quantized = convert(folder, "bf16", "q4_k_m", "q8_0")
     kinds = llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_K_M, llama_cpp.LLAMA_FTYPE_MOSTLY_Q8_0
@@ -76,8 +77,8 @@ def test_every_float_type_gives_the_same_judge():
     assert len({file.fingerprint for file in files}) == 1
 
 
-@pytest.mark.parametrize(("config", "second_row"), [(LLAMA, 16), ({}, 1)])
-def test_only_llama_has_its_query_rows_interleaved(config, second_row):
+@pytest.mark.parametrize(("config", "second_row"), [(LLAMA, 16), (SMOLLM3, 16), ({}, 1)])
+def test_all_but_qwen3_have_their_query_rows_interleaved(config, second_row):
     folder, tensors = random_checkpoint("model", **config)
     stored = next(t for t in gguf.GGUFReader(*convert(folder)).tensors if "0.attn_q." in t.name)
     rows = gguf.dequantize(stored.data, stored.tensor_type)

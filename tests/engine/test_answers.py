@@ -55,10 +55,10 @@ def test_a_step_number_out_of_range_is_overridden(judge):
     assert result.usage.grammar_overrides >= 1
 
 
-def test_text_after_the_answer_is_overridden(judge):
+def test_the_answer_ends_with_its_json_whatever_the_model_would_add(judge):
     result = judge.evaluate(case_named("sign-off"))
     assert (result.verdict, result.reasoning) == ("no_failure", "Fine.")
-    assert result.usage.grammar_overrides >= 1
+    assert result.usage.grammar_overrides == 0
 
 
 def test_stopping_before_the_verdict_is_an_error(judge):
@@ -71,7 +71,7 @@ def test_stopping_before_the_verdict_is_an_error(judge):
 def test_the_grammar_never_picks_the_verdict(judge):
     result = judge.evaluate(case_named("string-failure"))
     assert (result.verdict, result.error.kind) == (None, "invalid_answer")
-    assert "the grammar's" in result.error.message
+    assert "no clear verdict" in result.error.message
 
 
 def test_a_cut_off_answer_is_an_error_that_keeps_its_text(tiny):
@@ -82,7 +82,7 @@ def test_a_cut_off_answer_is_an_error_that_keeps_its_text(tiny):
 
 
 def test_a_model_that_knows_no_json_gives_errors_and_no_abort():
-    with Judge(random_checkpoint("random")[0], max_tokens=120) as judge:
+    with Judge(random_checkpoint("random")[0], max_tokens=120, calibration=False) as judge:
         results = list(judge.evaluate_many(CASES))
     assert {result.error.kind for result in results} <= {"truncated", "invalid_answer"}
     assert all(result.usage.grammar_overrides for result in results)
@@ -93,7 +93,7 @@ def test_a_prompt_that_leaves_no_room_is_too_long_and_never_shortened(room):
     example = KNOWN_BY_ID["tea-extra"]
     length = len(example["prompt_ids"])
     edit_json(copy_tiny() / "config.json", {"max_position_embeddings": length + room})
-    with Judge("checkpoint") as judge:
+    with Judge("checkpoint", calibration=False) as judge:
         result = judge.evaluate(case_named("tea-extra"))
     assert (result.error.kind, result.usage.prompt_tokens) == ("too_long", length)
     assert result.usage.completion_tokens == max(room, 0)

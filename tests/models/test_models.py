@@ -24,7 +24,7 @@ from support import (
     write_jsonl,
 )
 
-from stepeval_local import Judge, StepEvalError
+from stepeval_local import Judge, StepEvalError, convert
 from stepeval_local.models.locate import locate
 
 COMMIT = "c0ffee" + "0" * 34
@@ -162,16 +162,16 @@ def test_two_first_runs_at_once_convert_once(hub):
 
 def test_a_changed_folder_is_converted_again(home):
     folder = copy_tiny()
-    first = locate(folder)
-    assert locate(folder).path.stat().st_mtime_ns == first.path.stat().st_mtime_ns
+    first = locate(folder, "q8_0")
+    assert locate(folder, "q8_0").path.stat().st_mtime_ns == first.path.stat().st_mtime_ns
     (folder / "prompt.md").write_text("New. {goal} {reference_steps} {steps}")
-    assert locate(folder).prompt.text.startswith("New.")
+    assert locate(folder, "q8_0").prompt.text.startswith("New.")
     assert len(list(home.rglob("*.gguf"))) == 1
 
 
 def test_a_conversion_with_another_prompt_never_stands_in():
-    run("convert", TINY, "--prompt", "generic")
-    assert locate(TINY).prompt.text == (TINY / "prompt.md").read_text()
+    run("convert", TINY, "--prompt", "generic", "--no-calibration")
+    assert locate(TINY, "q8_0").prompt.text == (TINY / "prompt.md").read_text()
 
 
 def test_a_given_prompt_gets_past_a_bad_one_and_needs_no_second_conversion(home):
@@ -237,22 +237,76 @@ def test_a_model_that_cannot_fit_is_refused_once_and_before_its_weights_are_fetc
     assert not [p for method, p, _ in hub.requests if method == "GET" and p.endswith("tensors")]
 
 
-def test_models_are_listed_and_really_freed(hub, home):
-    def kinds():
-        [listed] = records_of("models")
-        return {
-            model["name"]: [file["kind"] for file in model["files"]] for model in listed["models"]
-        }
+def kinds():
+    [listed] = records_of("models")
+    return {model["name"]: [file["kind"] for file in model["files"]] for model in listed["models"]}
 
+
+def files_in(folder):
+    return {path for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def test_models_are_listed_and_really_freed(hub, home):
     folder = copy_tiny("mine")
     assert "Fetching" not in run("convert", "--quant", "q8_0").stderr
     run("convert", folder, "--quant", "bf16")
     assert kinds() == {"rahmanidashti/StepEval": ["Q8_0", "download"], "mine": ["BF16"]}
     assert "They are: " in run("models", "remove", "other", status=2).stderr
-    run("models", "remove", "stepeval", "--download-only")
-    assert sum(path.stat().st_size for path in Path("hf").rglob("*") if path.is_file()) < 10_000
+    assert COMMIT in run("models", "remove", "stepeval", "--download-only").stdout
+    assert sum(path.stat().st_size for path in files_in("hf")) < 10_000
     assert "Q8_0" in run("models").stdout
-    for name in ("rahmanidashti/StepEval", "mine"):
-        assert "Freed" in run("models", "remove", name).stdout
-    assert (kinds(), list(home.rglob("*.gguf"))) == ({}, [])
+    for name, quant in (("rahmanidashti/StepEval", "Q8_0"), ("mine", "BF16")):
+        assert f"-{quant}.gguf\nFreed" in run("models", "remove", name).stdout
+    assert (kinds(), list((home / "models").iterdir())) == ({}, [])
     assert {path.name for path in folder.iterdir()} == {path.name for path in TINY.iterdir()}
+
+
+def test_a_users_own_files_in_the_home_are_neither_listed_nor_deleted(home, tiny):
+    own = [copy_tiny(home / "models" / name) for name in ("judge", "judge-v2", "judge-" + "a" * 12)]
+    for folder in own:
+        shutil.copy(tiny, folder / "judge-Q4_K_M.gguf")
+    [ours] = convert(own[0], quant="q8_0")
+    state = ours.parents[1]
+    for beside in (ours.with_name("notes.txt"), state.parent / "state-of-the-art" / "a.gguf"):
+        beside.parent.mkdir(exist_ok=True)
+        beside.write_text("mine")
+    theirs = files_in(home) - {ours, state.parent / "lock"}
+
+    os.utime(own[0] / "config.json", (1, 1))
+    convert(own[0], quant="bf16")  # This deletes what was converted before the change.
+    assert kinds() == {"judge": ["BF16"]}
+    run("models", "remove", "judge")
+    assert files_in(home) == theirs
+
+
+def test_of_the_hubs_cache_only_what_was_used_is_freed(hub):
+    run("convert", "--quant", "q8_0", "-o", "out")
+    [used] = Path("hf").glob("hub/*/snapshots/*")
+    other = used.with_name("b" * 40)
+    shutil.copytree(used, other, symlinks=True)  # The two share their files.
+    (other / "config.json").unlink()
+    (used / "README.md").write_text("Another program fetched this.")
+    assert kinds() == {"rahmanidashti/StepEval": ["download"]}
+    run("models", "remove", "stepeval", "--download-only")
+    assert [path.name for path in used.iterdir()] == ["README.md"]
+    assert (other / "tokenizer.json").read_bytes() == hub.files["tokenizer.json"]
+    assert kinds() == {}
+
+
+def test_what_a_killed_conversion_left_is_listed_and_freed(home):
+    [path] = convert(TINY, quant="q8_0")
+    path.rename(path.with_name(f".{path.name}.partial"))
+    assert kinds() == {"tiny-qwen3": ["unfinished"]}
+    assert ".partial" in run("models", "remove", "tiny-qwen3").stdout
+    assert not files_in(home)
+
+
+def test_a_plain_file_is_calibrated_only_while_its_checkpoint_is_on_disk(hub):
+    run("convert", "--quant", "q4_k_m", "--no-calibration")
+    Path("hf").rename("elsewhere")
+    done = run("-c", WITHOUT_SOCKETS, "judge", "cases.jsonl", command=sys.executable)
+    assert "Q4_K_M, not calibrated (" in done.stdout
+    assert "run `stepeval-local convert" in done.stderr
+    Path("elsewhere").rename("hf")
+    done = run("-c", WITHOUT_SOCKETS, "judge", "cases.jsonl", command=sys.executable)
+    assert "Q4_K_M, calibrated (" in done.stdout

@@ -8,6 +8,8 @@ from support import DATA, read_jsonl, records_of, run, write_jsonl
 from stepeval_local import read_results
 from stepeval_local.models.locate import locate
 
+GENERIC_OF_0_2 = "b058241d9b176bf1a15a194a6b38ac44d429332f40e96797eeae8c9b75c6756a"
+
 
 def test_results_of_format_1_still_open():
     shutil.copy(DATA / "format-1.jsonl", "old.jsonl")
@@ -26,6 +28,15 @@ def test_a_gguf_of_format_1_is_still_the_same_judge():
         assert new["judge"]["fingerprint"] == old.judge.fingerprint
 
 
+def test_a_run_with_the_generic_prompt_of_its_release_resumes_with_that_prompt():
+    first = read_jsonl(DATA / "format-1.jsonl")[0]
+    first["judge"]["prompt_sha256"] = GENERIC_OF_0_2
+    write_jsonl("out.jsonl", [first])
+    options = ["--model", DATA / "format-1.gguf", "--prompt", "generic", "--max-tokens", 5]
+    run("judge", DATA / "format-1.jsonl", "-o", "out.jsonl", *options, status=3)
+    assert [each.judge.prompt_sha256 for each in read_results("out.jsonl")] == [GENERIC_OF_0_2] * 3
+
+
 @pytest.mark.parametrize("rows", [slice(0, 2), slice(1, 2)])
 def test_a_run_of_format_1_resumes_and_rows_that_now_read_differently_are_judged_again(rows):
     shutil.copy(DATA / "format-1-replies.input.jsonl", "replies.jsonl")
@@ -37,4 +48,5 @@ def test_a_run_of_format_1_resumes_and_rows_that_now_read_differently_are_judged
     assert (same.judge.version == "0.1.1") == (len(old) == 2)
     assert longer.candidate_steps == [*old[-1]["candidate_steps"], "Tidy up."]
     newer = {"left_out": [], "run": old[-1]["run"] | {"order": None, "unchanged": None}}
+    newer["judge"] = old[-1]["judge"] | {"calibrated": False}
     assert read_jsonl("out.unmatched.jsonl") == [old[-1] | newer]

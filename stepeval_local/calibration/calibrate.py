@@ -1,0 +1,94 @@
+"""A calibrated file from start to finish: a plain draft, its answers, and its weights again."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from stepeval_local import __version__
+from stepeval_local._util.defaults import CALIBRATED_QUANT
+from stepeval_local._util.files import sole_writer
+from stepeval_local._util.progress import progress
+from stepeval_local._util.terminal import log
+from stepeval_local.calibration import grid
+from stepeval_local.calibration.answers import answered_text
+from stepeval_local.calibration.forward import STAGES_A_LAYER, ForwardPass, Stage
+from stepeval_local.calibration.gptq import Compensation
+from stepeval_local.calibration.tensor_file import TensorFile
+from stepeval_local.calibration.text import CalibrationText
+from stepeval_local.calibration.workplace import Workplace
+from stepeval_local.conversion.checkpoint import Checkpoint
+from stepeval_local.conversion.gguf_output import seal_again
+from stepeval_local.conversion.streaming import write_ggufs
+from stepeval_local.engine.planning import threads_for
+from stepeval_local.model_format.model_file import read_model_file
+from stepeval_local.native.cpu import CpuBackend
+from stepeval_local.protocol.prompt import Prompt
+from stepeval_local.runtime.fit import Resources
+
+# They are half of all weights, and their columns matter so evenly that new scales gain nothing.
+_KEEP_THEIR_SCALES = "ffn_gate.weight", "ffn_up.weight"
+
+
+def write_calibrated(
+    checkpoint: Checkpoint, path: Path, prompt: Prompt, resources: Resources
+) -> None:
+    """Write a calibrated Q4_K_M file, going on from where an earlier call was interrupted."""
+    with sole_writer(path):
+        place = Workplace(path, _job(checkpoint, prompt))
+        if place.draft.exists():
+            log.info("Going on with the calibration that was interrupted.")
+        else:
+            write_ggufs(checkpoint, {CALIBRATED_QUANT: place.draft}, prompt, is_draft=True)
+        draft = replace(read_model_file(place.draft), calibrated=False)
+        if not place.notes.text:
+            place.notes.text = answered_text(draft, resources, place.notes.answers, place.save)
+            place.save()
+        threads = resources.threads or threads_for(draft.shape)
+        _round_again(checkpoint, place, place.notes.text, threads)
+        seal_again(place.draft, checkpoint, draft.data_offset)
+        place.deliver()
+
+
+def _job(checkpoint: Checkpoint, prompt: Prompt) -> str:
+    found = (path.stat() for path in checkpoint.files if path.exists())
+    files = [(each.st_size, each.st_mtime_ns) for each in found]
+    return ascii([__version__, checkpoint.name, checkpoint.revision, prompt.sha256, files])
+
+
+def _round_again(
+    checkpoint: Checkpoint, place: Workplace, text: CalibrationText, threads: int
+) -> None:
+    model, notes = checkpoint.architecture, place.notes
+    weights = {weight.spec.gguf_name: weight for weight in checkpoint.weights()}
+    file = TensorFile(place.draft, model, CALIBRATED_QUANT)
+
+    def calibrate(stage: Stage) -> None:
+        # Matrices with more bits have a twelfth of the error, and are not worth the time.
+        if names := [name for name in stage.matrices if file.types[name] == grid.TYPE]:
+            compensation = Compensation(stage.inputs, text.weights)
+            for name in names:
+                blocks, refit = file.blocks(name), not name.endswith(_KEEP_THEIR_SCALES)
+                compensation.round(blocks, weights[name], pool, refit)
+                file.replace(name, blocks)
+
+    with (
+        closing(CpuBackend(threads)) as cpu,
+        ThreadPoolExecutor(threads) as pool,
+        threadpool_limits(threads, "blas"),
+    ):
+        stages = ForwardPass(model, file, text, cpu).stages()
+        # Their activations are too large to keep on disk, so finished stages are run through again.
+        with progress("Finding the place where calibration stopped", notes.stages_done) as advance:
+            for _ in range(notes.stages_done):
+                next(stages)
+                advance(1)
+        left = model.layers * STAGES_A_LAYER - notes.stages_done
+        with progress("Calibrating, 2 of 2: rounding the weights", left) as advance:
+            for _ in range(left):
+                calibrate(next(stages))
+                notes.stages_done += 1
+                place.save()
+                advance(1)

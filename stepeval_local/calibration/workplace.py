@@ -1,0 +1,53 @@
+"""The hidden folder in which a calibration keeps its draft and notes how far it has come."""
+
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from stepeval_local._util.files import rename, replacing
+from stepeval_local.calibration.text import CalibrationText
+
+
+@dataclass
+class Notes:
+    job: str  # All that the result depends on. Another job's draft is of no use.
+    answers: dict[int, list[int]] = field(default_factory=dict)  # By the case's index.
+    text: CalibrationText | None = None  # Once every case has its answer.
+    stages_done: int = 0
+
+
+class Workplace:
+    def __init__(self, target: Path, job: str) -> None:
+        self._target = target
+        self._folder = target.with_name(f".{target.name}.calibrating")
+        self._notes_path = self._folder / "notes.json"
+        self.draft = self._folder / "draft"
+        self._folder.mkdir(exist_ok=True)
+        if earlier := self._earlier_notes(job):
+            self.notes = earlier
+        else:
+            self.draft.unlink(missing_ok=True)
+            self.notes = Notes(job)
+            self.save()
+
+    def save(self) -> None:
+        with replacing(self._notes_path) as scratch:
+            scratch.write_bytes(msgspec.json.encode(self.notes))
+
+    def deliver(self) -> None:
+        """Make the draft the target."""
+        if self._target.exists():
+            shutil.copymode(self._target, self.draft)
+        rename(self.draft, self._target)
+        self._notes_path.unlink()
+        with suppress(OSError):  # A file manager may have left something in it.
+            self._folder.rmdir()
+
+    def _earlier_notes(self, job: str) -> Notes | None:
+        with suppress(FileNotFoundError, ValueError):
+            notes = msgspec.json.decode(self._notes_path.read_bytes(), type=Notes)
+            return notes if notes.job == job and self.draft.exists() else None
+        return None

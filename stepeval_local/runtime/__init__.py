@@ -1,0 +1,1 @@
+"""A loaded model that answers cases: where the protocol meets the engine."""
