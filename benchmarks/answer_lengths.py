@@ -9,23 +9,24 @@ from typing import Any
 from stepeval_local.cli import main
 from stepeval_local.engine.request import FinishReason, Request
 from stepeval_local.engine.sampler import Sampler
-from stepeval_local.judge.judge import Judge
+from stepeval_local.runtime.runtime import Runtime
 
 
 def end_answers_as_told() -> None:
     lengths: dict[int, int] = {}
-    make_request, sample = Judge._request, Sampler.sample
+    make_request, sample = Runtime.request, Sampler.sample
 
-    def request(judge: Judge, job: Any, case: Any, *more: Any) -> Request:
-        made = make_request(judge, job, case, *more)
+    def request(runtime: Runtime, case: Any, *more: Any) -> Request:
+        made = make_request(runtime, case, *more)
         lengths[id(made)] = case.metadata["answer_tokens"]
         return made
 
     def sample_or_end(sampler: Sampler, logits: Any) -> int | FinishReason:
         token = sample(sampler, logits)
-        return FinishReason.LENGTH if sampler._tokens == lengths.get(id(sampler.request)) else token
+        is_last = len(sampler._tokens) == lengths.get(id(sampler.request))
+        return FinishReason.LENGTH if is_last else token
 
-    setattr(Judge, "_request", request)  # noqa: B010
+    setattr(Runtime, "request", request)  # noqa: B010
     setattr(Sampler, "sample", sample_or_end)  # noqa: B010
 
 

@@ -1,13 +1,18 @@
 """Public procedures as a benchmark's cases, each with the length of its answer."""
 
 import json
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 from workload import MAX_TOKENS, WORK, read_jsonl, test_data
 
+from stepeval_local import Case, read_cases
+from stepeval_local.protocol.case import goal_key
+
 Goal = list[dict[str, Any]]  # Its cases.
 
+EDITS = "original", "repeat-step", "swap-steps", "drop-step"
 _SHORTEST_ANSWER = 80
 _GOLDEN = 0.618034  # Its multiples spread evenly, however few are taken.
 
@@ -32,6 +37,15 @@ def goals(count: int, generators: int = 1) -> list[Goal]:
         share = (0.5 + number * 2**0.5) % 1
         case["answer_tokens"] = round(_SHORTEST_ANSWER + share * (MAX_TOKENS - _SHORTEST_ANSWER))
     return chosen
+
+
+def edited_cases() -> list[list[Case]]:
+    """The public goals that have four candidates: the reference itself, and three edits of it."""
+    by_goal = defaultdict(list)
+    for case in read_cases(test_data() / "data" / "cases.jsonl"):
+        if isinstance(case, Case) and case.metadata["generator"] in EDITS:
+            by_goal[goal_key(case)].append(case)
+    return [cases for cases in by_goal.values() if len(cases) == len(EDITS)]
 
 
 def write_cases(count: int, generators: int = 1) -> Path:

@@ -1,4 +1,4 @@
-"""Conversion to Q4_K_M: ours, against upstream's converter and quantizer."""
+"""Conversion to Q4_K_M with no calibration: ours, against upstream's converter and quantizer."""
 
 import tempfile
 from pathlib import Path
@@ -21,7 +21,7 @@ def main(checkpoint: Path, upstream: Path, quantize: Path, reference_python: Pat
         run("cksum", shard)  # Both sides find the weights in the page cache.
     table: list[list[object]] = [["Side", "Seconds", "GiB written", "Peak GiB"]]
     with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
-        options = ["--quant", "q4_k_m", "--prompt", "generic", "-o", ours]
+        options = ["--quant", "q4_k_m", "--prompt", "generic", "--no-calibration", "-o", ours]
         full, small = Path(theirs, "bf16.gguf"), Path(theirs, "q4.gguf")
         steps = {
             ours: [run(COMMAND, "convert", checkpoint, *options)],

@@ -21,6 +21,7 @@ from stepeval_local.engine.planning import PROCESS_BYTES
 from stepeval_local.model_format.model_file import ModelFile
 from stepeval_local.model_format.shape import QWEN3_8B_Q4_K_M
 from stepeval_local.models.locate import locate
+from stepeval_local.models.source import Conversion
 from stepeval_local.native.model import Model
 from stepeval_local.protocol.prompt import Prompt, numbered
 
@@ -29,6 +30,7 @@ WORK = Path(
 )
 EXAMPLES = Path(__file__).parents[1] / "examples" / "cases.jsonl"
 MAX_TOKENS = 400
+REAL_MODEL = "HuggingFaceTB/SmolLM3-3B"
 # The KV cells that fit beside the full-size weights in a laptop's 8 GB.
 CELLS = plan_memory(QWEN3_8B_Q4_K_M, 8 * 10**9, PROCESS_BYTES, 0).max_cells
 _SUFFIX_TOKENS = 256
@@ -59,10 +61,10 @@ def workload_options(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def with_workload(layers: int, real: str | None, prefix: int, **others: Any) -> None:
         checkpoint = None if real else WORK / f"random-qwen3-{layers}"
-        model = locate(
-            real or _random_model(WORK / f"random-qwen3-{layers}", layers), prompt="generic"
-        )
-        path = _write_prompt(model, prefix)
+        source = real or _random_model(WORK / f"random-qwen3-{layers}", layers)
+        # A calibrated file is no faster or slower, and takes long to make.
+        model = locate(source, prompt="generic", conversion=Conversion(calibration=False))
+        path = write_prompt(model, prefix)
         model = replace(model, prompt=Prompt(path.read_text(encoding="utf-8")))
         command(Workload(model, checkpoint, path), **others)
 
@@ -83,13 +85,14 @@ def _random_model(checkpoint: Path, layers: int) -> Path:
     gguf = WORK / f"{checkpoint.name}-Q4_K_M.gguf"
     if not gguf.exists():
         write_checkpoint(checkpoint, layers, test_data() / "qwen3-tokenizer")
-        convert(checkpoint, WORK, quant="q4_k_m", prompt="generic")
+        convert(checkpoint, WORK, quant="q4_k_m", prompt="generic", calibration=False)
     return gguf
 
 
-def _write_prompt(model: ModelFile, prefix_tokens: int) -> Path:
-    """The generic prompt, with worked examples before the case and reminders after it."""
+def write_prompt(model: ModelFile, prefix_tokens: int) -> Path:
+    """The generic prompt's rules, with enough examples before the case and reminders after it."""
     head, goal, rest = model.required_prompt.text.partition("Goal: {goal}")
+    head = head.partition("# Examples")[0]
     case, steps, tail = rest.partition("{steps}\n\n")
     examples, number = read_jsonl(EXAMPLES), 0
     with closing(Model(model.path)) as vocabulary:
