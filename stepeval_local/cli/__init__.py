@@ -39,6 +39,8 @@ def commands() -> None:
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     _set_up_output()
     signal.signal(signal.SIGINT, _interrupt)
+    if sys.platform == "win32":
+        _shield_patterns(sys.argv)
     try:
         status = commands.main(arguments, "stepeval-local", standalone_mode=False)
     except click.ClickException as error:
@@ -54,6 +56,13 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         log.error("Error: %s.", str(error) or "Out of memory")
         status = Status.COULD_NOT_RUN
     sys.exit(int(status or Status.DONE))
+
+
+def _shield_patterns(arguments: list[str]) -> None:
+    """On Windows, click puts the matching files in the place of any argument such as *.png."""
+    while "--exclude" in arguments[:-1]:
+        at = arguments.index("--exclude")
+        arguments[at : at + 2] = [f"--exclude={arguments[at + 1]}"]
 
 
 class _Notices(logging.Handler):

@@ -36,6 +36,8 @@ def as_it_comes(result: Result, with_run: bool) -> str:
     run = result.run
     if run and run.unchanged is not None:
         name = f" {one_line(result.id, 200)}"
+        if result.error and result.needs_review:
+            return _review_lines(result, name, result.error.message)
         return _verdict_in_full(result, name) if result.critical_failures else _verdict_line(result)
     if run and run.rows == 1 and not with_run:
         return _verdict_in_full(result)
@@ -53,6 +55,13 @@ def conclusion(study: Study) -> Iterator[str]:
             yield f"This is shard {position.shard} only. Give all shards to `report`."
     if judge := study.summary.judge:
         yield printable(f"Judged by {judge}.")
+
+
+def _review_lines(result: Result, name: str, message: str) -> str:
+    """Spaces stay as they are, since they may be what changed."""
+    indent = " " * 13
+    lines = textwrap.wrap(printable(message), _width() - len(indent), break_on_hyphens=False)
+    return f"\n{indent}".join([_verdict(result, 12) + name, *lines])
 
 
 def _verdict_in_full(result: Result, name: str = "") -> str:
@@ -100,6 +109,8 @@ def _cited(side: str, steps: Sequence[str], numbers: Sequence[int]) -> list[str]
 
 def _verdict(result: Result, width: int = 0) -> str:
     text, colour = _VERDICTS.get(result.verdict or "", ("error", "yellow"))
+    if result.needs_review:
+        text = "needs review"
     text = text.upper().ljust(width)
     return click.style(text, fg=colour, bold=True) if _wants_colour() else text
 

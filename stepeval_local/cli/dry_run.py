@@ -45,5 +45,14 @@ def _describe(reading: Reading) -> Iterator[str]:
         yield paragraph("; ".join(one_line(each, 200) for each in case.left_out), f"  {place}: ")
     if trimmed[_MOST_LISTED:]:
         yield f"  ... and in {len(trimmed) - _MOST_LISTED:,} more. --json lists them all."
-    yield f"{counted(len(found['bad_rows']), 'bad row')}{':' if found['bad_rows'] else '.'}"
-    yield from (f"  {row['place']}: {row['problem']}" for row in found["bad_rows"])
+    reviews = [row for row in reading.bad_rows if row["kind"] == "needs_review"]
+    faults = [row for row in reading.bad_rows if row["kind"] != "needs_review"]
+    if reviews:
+        yield f"{counted(len(reviews), 'file')} would need review:"
+        yield from map(_problem_line, reviews)
+    yield f"{counted(len(faults), 'bad row')}{':' if faults else '.'}"
+    yield from map(_problem_line, faults)
+
+
+def _problem_line(row: dict[str, str]) -> str:
+    return f"  {one_line(row['place'], 200)}: {row['problem']}"

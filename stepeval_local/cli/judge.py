@@ -28,7 +28,7 @@ from stepeval_local.cli.status import Status, status_of
     "--goal",
     group="Documents",
     metavar="TEXT",
-    help="What to achieve. [default: the reference's title]",
+    help="What to achieve. [default: the reference's title, or its file's name]",
 )
 @option(
     "--reference",
@@ -38,6 +38,13 @@ from stepeval_local.cli.status import Status, status_of
 )
 @option(
     "--candidate", group="Documents", metavar="PATH", help="The document to judge, or a folder."
+)
+@option(
+    "--exclude",
+    group="Documents",
+    metavar="GLOB",
+    multiple=True,
+    help="Skip what matches this in both folders, as in .gitignore. May be repeated.",
 )
 @judge_options()
 @option("--goal-field", group="Input", metavar="PATH", help="A field's name, or a dotted path.")

@@ -191,6 +191,7 @@ def record_entry(row: Row) -> Entry:
     kept["metadata"] = {n: v for n, v in result.annotations.items() if not is_nested(n)} | kept[
         "metadata"
     ]
-    if result.error and result.error.kind == "input":
+    if result.error and result.is_about_bad_case:
+        kept["kind"] = result.error.kind
         return Entry(BadCase(result.error.message, **kept), row.place)
     return Entry(checked(Case(**kept)), row.place)

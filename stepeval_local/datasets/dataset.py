@@ -51,7 +51,7 @@ class Dataset:
         notes = [f"Read {counted(len(self.entries), 'row')}. Fields: {self.fields}."]
         if self.unchanged is not None:
             notes = [
-                f"Read {counted(len(self.entries), 'changed file')} "
+                f"Read {counted(len({entry.place for entry in self.entries}), 'changed file')} "
                 f"and {self.unchanged:,} unchanged."
             ]
         if self.absent_rows:

@@ -12,6 +12,9 @@ MAX_STEPS = 9_999
 
 LeftOutKind = Literal["trace", "front_matter", "title", "courtesy", "markup"]
 
+# A row with a fault, or a change to a file that only a person can check.
+BadCaseKind = Literal["input", "needs_review"]
+
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -76,6 +79,7 @@ class BadCase:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     left_out: Sequence[LeftOut] = field(default=(), compare=False, kw_only=True)
     run: RunPosition | None = field(default=None, compare=False, kw_only=True)
+    kind: BadCaseKind = field(default="input", kw_only=True)
 
 
 class HasProcedures(Protocol):

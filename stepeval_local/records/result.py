@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import msgspec
 
-from stepeval_local.protocol.case import AnyCase, BadCase, LeftOut, RunPosition
+from stepeval_local.protocol.case import AnyCase, BadCase, BadCaseKind, LeftOut, RunPosition
 from stepeval_local.protocol.verdict import Failure, Verdict, verdict_of
 from stepeval_local.records.annotations import annotate, annotations_in
 from stepeval_local.records.notebook import record_html
@@ -18,7 +18,7 @@ COPY_ONE_FILE = (
     "file to the others, and pass it to --model."
 )
 
-ErrorKind = Literal["input", "too_long", "truncated", "invalid_answer", "runtime"]
+ErrorKind = Literal["input", "needs_review", "too_long", "truncated", "invalid_answer", "runtime"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +100,7 @@ class Result:
         """The part of a result that repeats its case. For a BadCase, that is the whole of it."""
         return cls(
             id=case.id,
-            error=CaseError("input", case.problem) if isinstance(case, BadCase) else error,
+            error=CaseError(case.kind, case.problem) if isinstance(case, BadCase) else error,
             goal=case.goal,
             reference_steps=case.reference_steps,
             candidate_steps=case.candidate_steps,
@@ -109,6 +109,16 @@ class Result:
             run=case.run,
             judge=judge,
         )
+
+    @property
+    def is_about_bad_case(self) -> bool:
+        """Whether its case could not be given to any judge."""
+        return self.error is not None and self.error.kind in get_args(BadCaseKind)
+
+    @property
+    def needs_review(self) -> bool:
+        """Whether it is about a change to a file that a person must look at."""
+        return self.error is not None and self.error.kind == "needs_review"
 
     def to_json(self) -> str:
         """One line of ASCII, which no text in a case or an answer can break."""

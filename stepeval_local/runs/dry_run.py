@@ -29,7 +29,8 @@ class Reading:
         dataset, cases, bad_rows = chosen.dataset, [], []
         for place, case in zip(chosen.places, chosen.cases, strict=True):
             if problem := case.problem if isinstance(case, BadCase) else size_problem(case):
-                bad_rows.append({"place": place, "problem": problem})
+                kind = case.kind if isinstance(case, BadCase) else "too_long"
+                bad_rows.append({"place": place, "problem": problem, "kind": kind})
             elif isinstance(case, Case):
                 cases.append((place, case))
         fields = {role: path for role, path in asdict(dataset.fields).items() if path}

@@ -14,7 +14,7 @@ from stepeval_local._util.files import Source
 from stepeval_local._util.terminal import log
 from stepeval_local._util.units import counted
 from stepeval_local.datasets.dataset import Dataset, load_dataset
-from stepeval_local.datasets.documents import documents_in, load_documents
+from stepeval_local.datasets.documents.loading import load_documents, name_of_run
 from stepeval_local.datasets.fields import Fields
 from stepeval_local.datasets.stream import open_standard_input
 from stepeval_local.judge.options import JudgeOptions
@@ -30,7 +30,7 @@ from stepeval_local.runs.evaluation import (
     waiting_cases,
 )
 from stepeval_local.runs.naming import results_paths, run_names
-from stepeval_local.runs.results_file import open_results
+from stepeval_local.runs.results_file import files_of, open_results
 from stepeval_local.runs.run import OpenRun
 from stepeval_local.runs.selection import Selection, Shard, select
 from stepeval_local.runs.stream import judge_stream
@@ -61,6 +61,7 @@ def judge_dataset(
     goal: str | None = None,
     reference: Source | None = None,
     candidate: Source | None = None,
+    exclude: str | Sequence[str] = (),
     goal_field: str | None = None,
     reference_field: str | None = None,
     candidate_field: str | None = None,
@@ -86,17 +87,25 @@ def judge_dataset(
     settings, part = JudgeOptions(**options), Shard.parse(shard) if shard else None
     fields = Fields(goal_field, reference_field, candidate_field, id_field)
     files = [files] if isinstance(files, str | os.PathLike) else list(files)
+    given_names = [name] if isinstance(name, str) else name
+    exclude = [exclude] if isinstance(exclude, str) else exclude
     inputs = [each for each in (*files, references, reference, candidate) if each is not None]
     _check_inputs(
         inputs, bool(files), [goal, reference, candidate], bool(references) or fields != Fields()
     )
+    if exclude and not (candidate and Path(candidate).is_dir()):
+        raise InputError("--exclude needs two folders as --reference and --candidate.")
     if limit and (ray or not (output or dry_run)):
         raise InputError(
             "--time-limit needs -o, so that the run can go on, and cannot be used with --ray."
         )
 
+    made_from: Sequence[Source] = inputs
     if reference is not None and candidate is not None:
-        datasets = [load_documents(goal, reference, candidate)]
+        names = run_names([name_of_run(candidate)], files, given_names)
+        own_files = files_of(*results_paths(output, names, inputs)) if output else []
+        documents, made_from = load_documents(goal, reference, candidate, exclude, own_files)
+        datasets = [documents]
     elif files != ["-"] or any([output, references, name, dry_run, sample, shard, ray]):
         datasets = [load_dataset(file, fields, references) for file in files]
     elif isinstance(opened := open_standard_input(fields), Dataset):
@@ -104,9 +113,7 @@ def judge_dataset(
     else:
         return Study([judge_stream(opened, settings, on_result)])
 
-    names = run_names(
-        [each.name for each in datasets], files, [name] if isinstance(name, str) else name
-    )
+    names = run_names([each.name for each in datasets], files, given_names)
     chosen = [
         select(replace(d, name=n), sample, seed, part) for d, n in zip(datasets, names, strict=True)
     ]
@@ -122,7 +129,6 @@ def judge_dataset(
             with open_results(path, [], []) as file:
                 file.begin([], [])
         return Study([_nothing_changed(names[0], datasets[0].unchanged or 0)])
-    made_from = [file for each in inputs for file in documents_in(each)]
     return _judge(
         chosen, paths, made_from, settings, ray, limit and began + limit, on_result, ordered
     )

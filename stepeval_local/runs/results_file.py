@@ -30,14 +30,21 @@ def open_results(
         yield ResultsFile(path, cases, inputs)
 
 
+def files_of(path: Path) -> list[Path]:
+    """A results file, and all that a run may leave beside it."""
+    kept = [path, _aside_path(path)]
+    hidden = [(each, ending) for each in kept for ending in ("lock", "partial")]
+    return kept + [each.with_name(f".{each.name}.{ending}") for each, ending in hidden]
+
+
 class ResultsFile:
     def __init__(self, path: Path, cases: Sequence[AnyCase], inputs: Sequence[Source]) -> None:
         self.path, self._made_from = path, [path, *inputs]
-        self._aside_path = path.with_suffix(f".unmatched{path.suffix}")
+        self._aside_path = _aside_path(path)
         self._found = read_results(path) if path.exists() else []
         self._aside = read_results(self._aside_path) if self._aside_path.exists() else []
         keys = set(map(case_key, cases))
-        judged = [r for r in self._found if not (r.error and r.error.kind == "input")]
+        judged = [r for r in self._found if not r.is_about_bad_case]
         if judged and not any(case_key(r) in keys or _is_same_run(r, cases) for r in judged):
             raise InputError(
                 f"None of the {counted(len(self._found), 'record')} in {path} matches a row of "
@@ -89,6 +96,10 @@ class ResultsFile:
             scratch.open("wb") as file,
         ):
             file.writelines(lines)
+
+
+def _aside_path(path: Path) -> Path:
+    return path.with_suffix(f".unmatched{path.suffix}")
 
 
 def _is_same_run(record: Result, cases: Sequence[AnyCase]) -> bool:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
-from stepeval_local.protocol.case import AnyCase, case_key
+from stepeval_local.protocol.case import AnyCase, BadCase, case_key
 from stepeval_local.records.annotations import is_nested
 from stepeval_local.records.result import JudgeInfo, Result
 
@@ -13,7 +13,7 @@ def own_records(cases: Sequence[AnyCase], records: Sequence[Result]) -> dict[int
     """Each row's earlier record, by index. Identical cases are told apart by their ids."""
     own: dict[int, Result] = {}
     keys: list[Callable[[AnyCase | Result], Hashable]]
-    keys = [lambda each: (case_key(each), str(each.id)), case_key]
+    keys = [_case_and_id, lambda each: _case_and_id(each) if _is_review(each) else case_key(each)]
     for key in keys:
         taken, free = set(map(id, own.values())), defaultdict(list)
         for record in reversed(records):
@@ -23,6 +23,17 @@ def own_records(cases: Sequence[AnyCase], records: Sequence[Result]) -> dict[int
             if index not in own and (matches := free.get(key(case))):
                 own[index] = matches.pop()
     return own
+
+
+def _case_and_id(each: AnyCase | Result) -> Hashable:
+    return case_key(each), str(each.id)
+
+
+def _is_review(each: AnyCase | Result) -> bool:
+    """It has no steps to know it by, and a note on one file must not pass to another."""
+    if isinstance(each, Result):
+        return each.needs_review
+    return isinstance(each, BadCase) and each.kind == "needs_review"
 
 
 def still_stands(record: Result, judge: JudgeInfo) -> bool:
