@@ -33,14 +33,9 @@ class Entry:
 class RowReader:
     """Reads a row's parts, and gathers what is wrong with them."""
 
-    def __init__(
-        self, row: Row, fields: Fields, document: bool = False, reply: Reply | None = None
-    ) -> None:
-        """In a `document`, what looks like a reasoning trace is the author's text, and stays.
-
-        `reply` is one of the row's samples. Without it, the candidate is the field's value.
-        """
-        self._row, self._fields, self._document = row, fields, document
+    def __init__(self, row: Row, fields: Fields, reply: Reply | None = None) -> None:
+        """`reply` is one of the row's samples. Without it, the candidate is the field's value."""
+        self._row, self._fields = row, fields
         self._reachable = row.reachable
         self._reply = reply or Reply(self._pick(fields.candidate))
         self._problems = [problem for problem in (row.problem, self._reply.problem) if problem]
@@ -134,7 +129,7 @@ class RowReader:
     def _steps(self, name: str, value: Any, source: "RowReader") -> list[str] | None:
         """`source` reads the row that the value is from."""
         try:
-            steps, left_out, _ = read_steps(value, document=self._document)
+            steps, left_out, _ = read_steps(value)
         except ValueError as error:
             self._problems.append(source._explained(name, value, str(error)))
             return None
