@@ -6,7 +6,7 @@ Names are imported on first use, so importing the package does not load llama.cp
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from stepeval_local._util.errors import InputError as InputError

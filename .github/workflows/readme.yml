@@ -23,9 +23,9 @@ jobs:
         with:
           python-version: "3.12"
 
-      - name: Try it without StepEval
+      - name: Check the installation
         if: runner.os != 'Windows'
-        run: python3 -m venv .venv && .venv/bin/pip install . && .venv/bin/stepeval-local judge examples/cases.jsonl --model HuggingFaceTB/SmolLM2-135M-Instruct --prompt generic
+        run: python3 -m venv .venv && .venv/bin/pip install . && .venv/bin/stepeval-local judge examples/cases.jsonl --model HuggingFaceTB/SmolLM2-135M-Instruct --no-calibration --prompt generic
       - name: Run the tests
         if: runner.os != 'Windows'
         run: python3 -m venv .venv && .venv/bin/pip install -e ".[test]" && .venv/bin/pytest
@@ -34,14 +34,14 @@ jobs:
         if: runner.os == 'Windows'
         shell: pwsh
         run: Set-ItemProperty HKLM:\SYSTEM\CurrentControlSet\Control\FileSystem LongPathsEnabled 1
-      - name: Try it without StepEval, in PowerShell
+      - name: Check the installation, in PowerShell
         if: runner.os == 'Windows'
         shell: pwsh
         env:
           PY_PYTHON: "3.12" # Or `py` takes the runner's newest.
         run: |
           $PSNativeCommandUseErrorActionPreference = $true
-          py -m venv .venv; .venv\Scripts\pip install .; .venv\Scripts\stepeval-local judge examples\cases.jsonl --model HuggingFaceTB/SmolLM2-135M-Instruct --prompt generic
+          py -m venv .venv; .venv\Scripts\pip install .; .venv\Scripts\stepeval-local judge examples\cases.jsonl --model HuggingFaceTB/SmolLM2-135M-Instruct --no-calibration --prompt generic
       - name: Run the tests, in PowerShell
         if: runner.os == 'Windows'
         shell: pwsh

@@ -16,9 +16,12 @@ from support import (
     TINY,
     assert_known_answers,
     json_of,
+    kill,
     made_up,
     read_jsonl,
     run,
+    start,
+    wait_until,
     write_jsonl,
     write_results,
 )
@@ -117,6 +120,17 @@ def test_answers_are_kept_over_an_interruption_and_listed_meanwhile(few_cases, m
     convert(TINY, quant="q4_k_m")
     notes = saves[-1][0].notes
     assert len(saves) == 1 + len(notes.answers) + 1 + notes.stages_done  # No case was judged twice.
+
+
+def test_the_command_goes_on_after_it_was_killed():
+    arguments = "convert", TINY, "--quant", "q4_k_m", "-o", "out"
+    with start(*arguments) as process:
+        wait_until(lambda: any(Path("out").glob(".*.calibrating/draft")))
+        kill(process)
+    assert not list(Path("out").glob("*.gguf"))
+    assert "Going on" in run(*arguments).stderr
+    [path] = Path("out").iterdir()
+    assert read_model_file(path).is_intact()
 
 
 def test_a_draft_of_another_prompt_is_not_gone_on_with(few_cases, monkeypatch):

@@ -278,7 +278,8 @@ def test_weights_that_are_not_numbers_leave_no_file():
 
 def test_killed_conversions_leave_no_file_that_passes_for_whole():
     folder, _ = random_checkpoint("model", num_hidden_layers=24, intermediate_size=1024)
-    moments, arguments = random.Random(0), ["convert", folder, "--quant", "q4_k_m", "-o", "out"]
+    moments = random.Random(0)
+    arguments = ["convert", folder, "--quant", "q4_k_m", "--no-calibration", "-o", "out"]
     for _ in range(4):
         started = time.time()
         with start(*arguments) as process:

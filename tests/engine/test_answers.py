@@ -51,7 +51,7 @@ def test_in_a_cache_so_small_that_sequences_are_preempted(ggufs, quant, monkeypa
 def test_a_step_number_out_of_range_is_overridden(judge):
     result = judge.evaluate(case_named("out-of-range"))
     assert result.verdict == "has_failure"
-    assert result.critical_failures[0].L1_steps[0] in (1, 2, 3, 4)
+    assert set(result.critical_failures[0].L1_steps) <= {1, 2, 3, 4}
     assert result.usage.grammar_overrides >= 1
 
 

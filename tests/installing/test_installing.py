@@ -37,7 +37,5 @@ def test_it_converts_and_judges(source):
 @pytest.mark.skipif(not os.environ.get("STEPEVAL_TEST_HUB"), reason="STEPEVAL_TEST_HUB is not set")
 def test_the_readmes_trial_from_a_fresh_clone():
     run("clone", ROOT, "clone", command="git")
-    [trial] = re.findall(
-        r"(?m)^python3 .*--prompt generic$", (ROOT / "README.md").read_text("utf-8")
-    )
+    [trial] = re.findall(r"(?m)^python3 .*SmolLM2.*$", (ROOT / "README.md").read_text("utf-8"))
     assert "4 judged" in run("-c", trial, command="bash", cwd="clone", **LONG).stdout

@@ -13,6 +13,7 @@ from ray.cluster_utils import Cluster
 from support import (
     ROOT,
     ROWS,
+    TINY,
     assert_known_answers,
     read_jsonl,
     records_of,
@@ -23,7 +24,9 @@ from support import (
 )
 
 from stepeval_local._util.units import GIB
-from stepeval_local.runs.ray import Share, plan_share
+from stepeval_local.judge.options import JudgeOptions
+from stepeval_local.records.result import JudgeInfo
+from stepeval_local.runs.ray import JudgeActor, Share, plan_share
 
 pytestmark = pytest.mark.usefixtures("tiny")
 OUT = Path("out.jsonl")
@@ -56,6 +59,17 @@ def test_records_equal_a_local_runs_and_either_resumes_the_other(address):
     assert (
         "does not fit" in run("judge", cases, "--ray", address, "--memory", 0.01, status=1).stderr
     )
+
+
+def test_nodes_take_the_calibrated_file_and_never_make_their_own(address):
+    records = records_of(
+        "judge", write_jsonl("cases.jsonl", ROWS), "--model", TINY, "--ray", address
+    )
+    assert_known_answers(records)
+    assert all(record["judge"]["calibrated"] for record in records)
+    expected = JudgeInfo(**records[0]["judge"])
+    lacking = JudgeActor(JudgeOptions("elsewhere/model.gguf"), 1, expected)
+    assert "copy that one file" in lacking(None)["reply"][0]
 
 
 def test_killing_an_actor_loses_nothing(address):
