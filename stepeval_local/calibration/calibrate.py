@@ -42,7 +42,7 @@ def write_calibrated(
             log.info("Going on with the calibration that was interrupted.")
         else:
             write_ggufs(checkpoint, {CALIBRATED_QUANT: place.draft}, prompt, is_draft=True)
-        draft = replace(read_model_file(place.draft), calibrated=False)
+        draft = replace(read_model_file(place.draft), calibrated=False)  # Not yet.
         if not place.notes.text:
             place.notes.text = answered_text(draft, resources, place.notes.answers, place.save)
             place.save()

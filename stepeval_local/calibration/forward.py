@@ -85,15 +85,12 @@ class ForwardPass:
             seq_id = PREFIX if rows.start == 0 else PREFIX + 1
             cache.open(seq_id, shared)
             cache.reserve(seq_id, len(rows))
+            prefix, own = cache.segments[PREFIX], cache.segments[seq_id]
             for done in range(0, len(rows), _BATCH_TOKENS):
                 at = rows[done : done + _BATCH_TOKENS]
                 batch = Operands(*(each[at.start : at.stop] for each in whole))
-                piece = Piece(
-                    cache.segments[seq_id], slice(0, len(at)), slice(done, done + len(at))
-                )
-                attention = CascadeAttention(
-                    self._cpu, cache.segments[PREFIX], [piece], batch, scale
-                )
+                piece = Piece(own, slice(0, len(at)), slice(done, done + len(at)))
+                attention = CascadeAttention(self._cpu, prefix, [piece], batch, scale)
                 with closing(attention):
                     attention.run(0, [each.ctypes.data for each in batch])
         return whole.result

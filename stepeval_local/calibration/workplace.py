@@ -34,7 +34,7 @@ class Workplace:
             self.save()
 
     def save(self) -> None:
-        with replacing(self._notes_path) as scratch:
+        with replacing(self._notes_path, made_from=[self.draft]) as scratch:
             scratch.write_bytes(msgspec.json.encode(self.notes))
 
     def deliver(self) -> None:
