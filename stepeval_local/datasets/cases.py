@@ -12,10 +12,10 @@ from stepeval_local.datasets.fields import Fields
 from stepeval_local.datasets.messages import Reply, is_chat, question_in
 from stepeval_local.datasets.replies import is_broken_off, replies_in, request_failed
 from stepeval_local.datasets.rows import Row
-from stepeval_local.datasets.samples import is_blank, lists_hold_samples, samples_at
+from stepeval_local.datasets.samples import is_blank, leads_to_plans, lists_hold_samples, samples_at
 from stepeval_local.datasets.steps.embedded import data_in
 from stepeval_local.datasets.steps.markers import unnumbered
-from stepeval_local.datasets.steps.values import read_steps
+from stepeval_local.datasets.steps.values import read_reply, read_steps
 from stepeval_local.protocol.case import AnyCase, BadCase, Case, LeftOut, checked
 from stepeval_local.records.annotations import is_nested
 from stepeval_local.records.result import Result
@@ -28,6 +28,7 @@ class Entry:
     case: AnyCase
     place: str
     sample: int | None = None  # Its number, if its row has several.
+    is_broken_json: bool = False  # The candidate is, and was read as text.
 
 
 class RowReader:
@@ -40,6 +41,7 @@ class RowReader:
         self._reply = reply or Reply(self._pick(fields.candidate))
         self._problems = [problem for problem in (row.problem, self._reply.problem) if problem]
         self._left_out: list[LeftOut] = []
+        self._is_broken_json = False
 
     @property
     def id(self) -> Any:
@@ -80,7 +82,7 @@ class RowReader:
             case = checked(
                 Case(goal, reference, candidate, self.id, metadata, left_out=self._left_out)
             )
-        return Entry(case, self._row.place)
+        return Entry(case, self._row.place, is_broken_json=self._is_broken_json)
 
     def failed(self, problem: str) -> Entry:
         self._problems.append(problem)
@@ -129,14 +131,16 @@ class RowReader:
     def _steps(self, name: str, value: Any, source: "RowReader") -> list[str] | None:
         """`source` reads the row that the value is from."""
         try:
-            steps, left_out, _ = read_steps(value)
+            found = read_steps(value) if name == "reference" else read_reply(value)
         except ValueError as error:
             self._problems.append(source._explained(name, value, str(error)))
             return None
         self._left_out += [
-            replace(each, side="reference") if name == "reference" else each for each in left_out
+            replace(each, side="reference") if name == "reference" else each
+            for each in found.left_out
         ]
-        return steps
+        self._is_broken_json |= found.is_broken_json
+        return found.steps
 
     def _pick(self, path: str | None) -> Any:
         return dotted.pick(self._reachable, path, data_in) if path else None
@@ -160,14 +164,19 @@ def entries_in(
     """A case for each sample of each row. `read` makes it, if the reader cannot do so alone."""
     path = fields.candidate
     in_lists = path is not None and lists_hold_samples(rows, path)
+    is_sound = path is not None and leads_to_plans(rows, path)
     for row in rows:
         replies = samples_at(row, path, in_lists) if path else [Reply(None)]
         for number, reply in enumerate(replies, 1):
+            if is_sound and reply.instead_of_json:
+                reply = replace(reply, value=reply.instead_of_json)
             reader = RowReader(row, fields, reply=reply)
             entry = read(row, reader) if read else reader.entry()
             if len(replies) > 1:
                 case = replace(entry.case, metadata={"sample": number, **entry.case.metadata})
-                entry = Entry(case, f"{entry.place}, sample {number}", number)
+                entry = replace(
+                    entry, case=case, place=f"{entry.place}, sample {number}", sample=number
+                )
             yield entry
 
 

@@ -67,6 +67,11 @@ class Dataset:
             notes.append(
                 f"In {counted(blank, 'row')}, the candidate has no steps. It is judged as it is."
             )
+        if broken := sum(entry.is_broken_json for entry in self.entries):
+            notes.append(
+                f"In {counted(broken, 'row')}, the candidate is broken or unfinished JSON. "
+                "It is judged as text."
+            )
         if trimmed := sum(bool(entry.case.left_out) for entry in self.entries):
             notes.append(
                 f"In {counted(trimmed, 'row')}, a trace, a title, a courtesy or markup came off."

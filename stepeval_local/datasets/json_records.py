@@ -6,9 +6,9 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from stepeval_local._util.terminal import one_line
+from stepeval_local._util.terminal import log, one_line
 from stepeval_local.datasets.limits import MAX_DEPTH, limited
-from stepeval_local.datasets.rows import WHOLE_CASE, Likeness, Row, Unreadable, rivals
+from stepeval_local.datasets.rows import KNOWN_LAYOUT, WHOLE_CASE, Likeness, Row, Unreadable, rivals
 
 TOO_DEEP = f"The row is nested more than {MAX_DEPTH} levels deep."
 _PROBED_ROWS = 20
@@ -70,7 +70,20 @@ def _best_rows(document: dict[str, Any], likeness: Likeness) -> Iterator[Row]:
         line = list(_ungrouped([json_row("record 1", document)], likeness))
         if _score(line, likeness) > scores[best[0]] or _is_generation(document, likeness):
             return iter(line)
+    _warn_of_lesser_lists(readings, scores, best[0])
     return readings[best[0]].rows()
+
+
+def _warn_of_lesser_lists(
+    readings: Mapping[str, _Reading], scores: Mapping[str, int], taken: str
+) -> None:
+    """They may hold a prompt's examples, or the requests that failed."""
+    if readings[taken].is_collection and scores[taken] < KNOWN_LAYOUT:
+        for path, reading in readings.items():
+            if path != taken and reading.is_collection and scores[path] >= WHOLE_CASE - 1:
+                log.warning(
+                    "The rows are in %s. Those in %s are not read.", one_line(taken), one_line(path)
+                )
 
 
 def _is_generation(fields: Mapping[str, Any], likeness: Likeness) -> bool:

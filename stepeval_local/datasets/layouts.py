@@ -122,6 +122,8 @@ def _promptfoo_result(row: Row) -> Row:
         reply = Reply("", details=details | {"refusal": output})
     else:
         reply = Reply(as_text(output), details=details)
+    # The path `response.output` leads to the same reply.
+    written = {**written, "response": response | {"output": reply}}
     return replace(row, found={**row.found, "reply": reply}, written=written)
 
 

@@ -39,6 +39,7 @@ class Reply:
     thoughts: Sequence[str] = ()
     details: Mapping[str, Any] = field(default_factory=dict)  # For the record's metadata.
     problem: str | None = None
+    instead_of_json: str | None = None  # All that was written, where a path expected JSON.
 
 
 def is_message(value: Any) -> TypeGuard[Message]:

@@ -8,6 +8,7 @@ from typing import Any
 # How much a set of fields looks like a case. It finds a table's header, and a JSON file's records.
 Likeness = Callable[[Mapping[str, Any]], int]
 WHOLE_CASE = 4  # Three roles, and a goal that is text.
+KNOWN_LAYOUT = WHOLE_CASE + 2
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 

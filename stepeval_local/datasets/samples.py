@@ -13,7 +13,7 @@ from stepeval_local.datasets.messages import Reply, as_text, is_chat
 from stepeval_local.datasets.replies import is_choice, replies_in
 from stepeval_local.datasets.rows import Row
 from stepeval_local.datasets.steps.embedded import data_in
-from stepeval_local.datasets.steps.values import read_steps
+from stepeval_local.datasets.steps.values import read_reply, read_steps
 
 # A list under one of these names holds samples, whatever they look like.
 _SAMPLE_LISTS = ("completions", "responses", "generations", "samples", "replies", "rollouts")
@@ -45,6 +45,11 @@ def lists_hold_samples(rows: Sequence[Row], path: str) -> bool:
     return 2 * sum(votes) > len(votes)
 
 
+def leads_to_plans(rows: Sequence[Row], path: str) -> bool:
+    """Whether a path is right for some row. If so, a reply that is not JSON is at fault."""
+    return any(reply.value for row in rows for reply in samples_at(row, path))
+
+
 def is_blank(value: Any) -> bool:
     return isinstance(value, str) and not value.strip()
 
@@ -65,10 +70,11 @@ def _are_whole_plans(items: list[Any]) -> bool:
         return True
 
 
-def _says_nothing(value: Any) -> bool:
-    """It may have been cut off in the middle of its reasoning."""
+def _is_cut_short(text: str) -> bool:
+    """Whether it ends before its plan began, or in the middle of JSON."""
     with suppress(ValueError):
-        return isinstance(value, str) and not read_steps(value).steps
+        found = read_reply(text)
+        return found.is_broken_json or not found.steps
     return False
 
 
@@ -84,6 +90,8 @@ def _follow(value: Any, name: str, rest: dotted.Parts, in_lists: bool) -> list[R
     if not rest:
         return replies_in(value) or [Reply(value)]
 
+    if isinstance(value, str):
+        return [_inside(Reply(value), rest)]
     if isinstance(value, Mapping):
         name, after = dotted.first_name(value, rest)
         found = _follow(value.get(name), name, after, in_lists)
@@ -91,9 +99,8 @@ def _follow(value: Any, name: str, rest: dotted.Parts, in_lists: bool) -> list[R
         found = _follow(dotted.follow(value, rest[:1]), rest[0], rest[1:], in_lists)
     else:
         gathered = dotted.follow(value, rest, data_in)
-        found = _follow(
-            value if gathered is None and _says_nothing(value) else gathered, "", (), in_lists
-        )
+        is_nowhere = bool(gathered) and all(each is None for each in gathered)
+        found = _follow(None if is_nowhere else gathered, "", (), in_lists)
     return _within_reply(value, rest, found)
 
 
@@ -109,14 +116,15 @@ def _within_reply(value: Any, rest: dotted.Parts, found: list[Reply]) -> list[Re
     if not replies or len(found) > 1:
         return found
     [picked] = found
-    if picked.value is None:
+    if picked.value is None and not picked.instead_of_json:
         return [_inside(reply, rest) for reply in replies]
     if len(replies) > 1 or is_chat(value):
         return found
     [reply] = replies
     if picked.value in reply.thoughts:
         return [reply]
-    return [replace(reply, value=picked.value, details={**reply.details, **picked.details})]
+    details, text = {**reply.details, **picked.details}, picked.instead_of_json
+    return [replace(reply, value=picked.value, details=details, instead_of_json=text)]
 
 
 def _leads_to_parts(value: Any, rest: dotted.Parts) -> bool:
@@ -126,7 +134,11 @@ def _leads_to_parts(value: Any, rest: dotted.Parts) -> bool:
 
 def _inside(reply: Reply, rest: dotted.Parts) -> Reply:
     found = dotted.follow(reply.value, rest, data_in)
-    return reply if found is None and _says_nothing(reply.value) else replace(reply, value=found)
+    if found is not None or not isinstance(reply.value, str):
+        return replace(reply, value=found)
+    if _is_cut_short(reply.value):
+        return reply
+    return replace(reply, value=None, instead_of_json=None if data_in(reply.value) else reply.value)
 
 
 def _are_replies(items: list[Any]) -> bool:

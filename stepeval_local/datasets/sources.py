@@ -11,7 +11,7 @@ from stepeval_local._util.files import Source
 from stepeval_local.datasets.fields import Fields
 from stepeval_local.datasets.formats import read_rows
 from stepeval_local.datasets.layouts import has_layout, unpacked
-from stepeval_local.datasets.rows import WHOLE_CASE, Likeness, Row, Unreadable
+from stepeval_local.datasets.rows import KNOWN_LAYOUT, Likeness, Row, Unreadable
 
 _TOO_LARGE = "it does not fit in the memory that this process may use. Split it"
 
@@ -42,7 +42,7 @@ def reading(name: object) -> Iterator[None]:
 
 def likeness_for(chosen: Fields) -> Likeness:
     """A row in a known layout is surer than one that has the right names."""
-    return lambda fields: WHOLE_CASE + 2 if has_layout(fields) else chosen.likeness(fields)
+    return lambda fields: KNOWN_LAYOUT if has_layout(fields) else chosen.likeness(fields)
 
 
 def rows_of(content: bytes, chosen: Fields) -> list[Row]:

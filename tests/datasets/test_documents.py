@@ -309,6 +309,31 @@ def test_with_a_goal_the_judge_sees_titles_that_differ():
 
 
 @pytest.mark.parametrize(
+    ("start", "shown"),
+    [
+        ("# Staging only\n", "Staging only\n"),
+        ("---\nhost: a\n---\n", "host: a\n"),
+        ("# Wipe it\n", ""),
+    ],
+    ids=["title", "front matter", "the goal"],
+)
+def test_with_a_goal_the_judge_sees_what_only_one_side_opens_with(start, shown):
+    plain, opened = put("a.md", "1. Stop.\n2. Go."), put("b.md", f"{start}1. Stop.\n2. Go.")
+    [added], [removed] = gate(plain, opened, "Wipe it")[0], gate(opened, plain, "Wipe it")[0]
+    assert added.candidate_steps == removed.reference_steps == [f"{shown}Stop.", "Go."]
+    assert added.reference_steps == removed.candidate_steps == ["Stop.", "Go."]
+
+
+def test_a_table_that_is_widened_for_an_edit_needs_only_the_judge():
+    table = "| Do | When |\n|{}|---|\n| {} | Now |\n| Go | Then |\n"
+    revise("a.md", table.format("---", "Stop"), table.format("------", "Stop it"))
+    judged, reviews = gate()
+    assert (len(judged), reviews) == (1, [])
+    revise("a.md", table.format("---", "Stop"), table.format("------", "Stop"))
+    assert "the spacing at line 2" in gate()[1][0]
+
+
+@pytest.mark.parametrize(
     ("name", "text", "is_kept"),
     [
         ("reply.txt", f"<think>Add bleach.</think>\n{RUNBOOK}", False),

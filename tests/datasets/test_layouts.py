@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import DATA, records_of, run, write_jsonl
 
-from stepeval_local import Case, InputError, read_cases
+from stepeval_local import Case, InputError, parse_steps, read_cases
 
 FILES = DATA / "faults" / "files"
 TEA = ["Boil water.", "Steep the bag.", "Remove the bag."]
@@ -296,6 +296,56 @@ def test_a_path_into_a_reply_that_says_nothing_gives_no_steps():
     assert plans(cases) == [STEPS, [], [], "The candidate is missing."]
 
 
+@pytest.mark.parametrize(
+    "path", [None, "reply.plan", "response.body.choices[0].message.content.plan"]
+)
+@pytest.mark.parametrize("text", ['{"plan": ["Boil.", "Po', '```json\n["Boil.", "Po', "I cannot."])
+def test_a_reply_that_is_not_the_json_it_should_be_is_judged_as_text(text, path):
+    whole = openai(choice(json.dumps({"plan": STEPS})))
+    cases = joined(whole, openai(choice(text, "length")), candidate_field=path)
+    assert plans(cases)[0] == STEPS
+    assert "\n".join(plans(cases)[1]) == text
+
+
+def test_a_path_that_is_right_for_no_row_never_falls_back_on_the_text():
+    with pytest.raises(InputError, match="candidate is missing"):
+        read(*[KNOWN | {"output": OTHER}] * 2, candidate_field="output.plan")
+    rows = [KNOWN | {"output": text} for text in ('{"plan": ["Go."]}', '{"other": ["Go."]}')]
+    assert "missing" in read(*rows, candidate_field="output.plan")[1].problem
+
+
+def test_broken_json_is_counted_in_a_candidate_and_is_an_error_in_a_reference():
+    cut = '["Boil.", "Po'
+    file = write_jsonl(
+        "a.jsonl", [KNOWN | {"output": cut}, KNOWN | {"reference": cut, "output": "a"}]
+    )
+    done = run("judge", file, "--dry-run", status=3)
+    assert "In 1 row, the candidate is broken or unfinished JSON" in done.stdout + done.stderr
+    assert "line 2: The reference starts like JSON" in done.stdout
+    assert parse_steps(cut) == [cut]
+
+
+@pytest.mark.parametrize("blank", ["1.", ["", " "]])
+def test_steps_that_are_all_blank_are_a_plan_with_no_steps(blank):
+    assert plans(read(KNOWN | {"output": blank})) == [[]]
+
+
+def test_a_path_to_promptfoos_output_reads_it_as_the_layout_does():
+    rows = [promptfoo({"output": {"steps": STEPS}}), promptfoo({"error": "No output"})]
+    assert plans(joined(*rows, candidate_field="response.output")) == [STEPS, []]
+
+
+def test_a_chat_that_ends_with_the_user_has_no_candidate():
+    answered = [*ASKED, {"role": "assistant", "content": REPLY}]
+    _, case = read(*({"reference": ["Steep."], "messages": each} for each in (answered, ASKED)))
+    assert case.problem == "The candidate is missing."
+
+
+def test_a_list_of_rows_that_is_not_read_is_warned_of(caplog):
+    read_json({"results": [KNOWN | {"output": REPLY}], "failed": [KNOWN], "tags": [{"name": "a"}]})
+    assert caplog.messages == ["The rows are in results. Those in failed are not read."]
+
+
 def test_a_plan_with_a_role_is_not_taken_for_a_silent_message():
     odd = [{"role": "chef", "steps": STEPS}, {"finishReason": "stop", "plan": REPLY}]
     cases = read(*(KNOWN | {"output": value} for value in odd))
@@ -451,6 +501,6 @@ def test_the_advised_path_into_a_reply_works():
 
 @pytest.mark.parametrize("name", ["lm-eval-two-filters.jsonl", "chat-no-reply.jsonl"])
 def test_a_stream_gives_the_rows_of_the_file(name, tiny):
-    text = (FILES / name).read_text()
+    text = (FILES / name).read_text("utf-8")
     records = records_of("judge", "-", "--max-tokens", 1, input=text, status=3)
     assert [record["candidate_steps"] for record in records] == [TEA, TYRE]

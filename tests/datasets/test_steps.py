@@ -272,7 +272,7 @@ def test_data_and_replies_that_hold_nothing(text, steps):
 
 def test_a_lists_items_are_never_dropped_split_or_merged():
     items = ["Sure, here is a plan:", "a\n2. b", "", "<think>", "1.5 cups", "- minus", " Enjoy! "]
-    assert read_steps(items) == read_steps(json.dumps(items)) == (items, (), True)
+    assert read_steps(items) == read_steps(json.dumps(items)) == (items, (), True, False)
 
 
 @pytest.mark.parametrize(
@@ -348,7 +348,7 @@ def test_a_list_inside_one_phase_is_not_the_main_list():
 
 def test_rejected_ideas_in_a_trace_are_no_steps():
     [row] = read_jsonl(FAULTS / "files/trace.jsonl")
-    steps, [trace], _ = read_steps(row["response"])
+    steps, [trace], *_ = read_steps(row["response"])
     assert (steps, trace.kind) == (row["reference_steps"], "trace")
 
 
@@ -385,7 +385,7 @@ def test_a_title_is_not_hidden(start, title):
 @pytest.mark.parametrize("name", ["badge", "number-in-title"])
 def test_an_innocent_document_keeps_its_steps(name):
     text = (FAULTS / "innocent" / name / "approved/r.md").read_text("utf-8")
-    steps, [title], _ = read_steps(text, document=True)
+    steps, [title], *_ = read_steps(text, document=True)
     assert (len(steps), title.text) == (4, title_of(text))
 
 

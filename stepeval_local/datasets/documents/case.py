@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from stepeval_local.datasets.steps.values import read_steps
+from stepeval_local.datasets.steps.values import read_reply, read_steps
 from stepeval_local.protocol.case import AnyCase, BadCase, Case, checked
 
 
@@ -15,7 +15,7 @@ def case_of(goal: str, reference: str, candidate: str, is_reply: bool = False) -
         ("candidate", candidate, not is_reply),
     ):
         try:
-            found.append(read_steps(text, document=is_document))
+            found.append(read_steps(text, document=True) if is_document else read_reply(text))
         except ValueError as error:
             return BadCase(f"The {side} {error}.", goal)
     old, new = found
@@ -24,10 +24,11 @@ def case_of(goal: str, reference: str, candidate: str, is_reply: bool = False) -
 
 
 def with_differing_titles(case: AnyCase) -> AnyCase:
-    """A title or front matter goes back into step 1 if both sides have one, and they differ."""
+    """A title or front matter goes back into step 1 if the two sides differ in it."""
     for kind in ("title", "front_matter"):
         old, new = left_out_texts(case, kind)
-        if isinstance(case, Case) and old and new and old != new:
+        # The judge reads the goal anyway, so a title on one side that repeats it says nothing.
+        if isinstance(case, Case) and old != new and {old, new} != {"", case.goal}:
             case = replace(
                 case,
                 reference_steps=_opened_by(old, case.reference_steps),
@@ -48,4 +49,4 @@ def left_out_texts(case: AnyCase, kind: str) -> tuple[str, str]:
 
 
 def _opened_by(text: str, steps: Sequence[str]) -> list[str]:
-    return ["\n".join([text, *steps[:1]]), *steps[1:]]
+    return ["\n".join([text, *steps[:1]]), *steps[1:]] if text else [*steps]

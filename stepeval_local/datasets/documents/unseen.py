@@ -46,7 +46,9 @@ def _changes_left_out(case: Case, old: str, new: str) -> Iterator[str]:
         was, now = left_out_texts(case, kind)
         # A title stays in the steps once the document has a second heading of its rank.
         is_kept = not (was and now) and _has_line(new if was else old, was or now)
-        if was != now and not is_kept:
+        # An editor stretches the dashes under a table's header to fit a longer cell.
+        is_table_rule = kind == "markup" and not (was + now).strip("-|: \t")
+        if was != now and not is_kept and not is_table_rule:
             yield f"{_NAMES.get(kind, f'the {kind}')}, {from_and_to(was, now)}"
 
 

@@ -19,6 +19,10 @@ _LONE_FENCE = re.compile(
 )
 
 
+class BrokenLiteral(ValueError):
+    """Text that only begins as a list or an object does."""
+
+
 def lone_fence(text: str) -> dict[str, str] | None:
     """The parts of a code fence that is the whole text, but for a line before it and one after."""
     found = _LONE_FENCE.fullmatch(text) if "```" in text else None
@@ -30,7 +34,6 @@ def lone_fence(text: str) -> dict[str, str] | None:
 def literal_in(
     text: str, decimal: Callable[[str], Any] = float
 ) -> list[Any] | dict[str, Any] | None:
-    """Raise ValueError for text that only begins as a list or an object does."""
     text = text.strip()
     if not text.startswith(("[", "{", "(")):
         return None
@@ -44,7 +47,7 @@ def literal_in(
             # Item by item: numpy prints no commas, and Python would join its items into one.
             return [ast.literal_eval(item) for item in _QUOTED.findall(text)]
     if _LITERAL_START.match(text):
-        raise ValueError("starts like JSON or Python, but is not a whole list of quoted steps")
+        raise BrokenLiteral("starts like JSON or Python, but is not a whole list of quoted steps")
     return None
 
 

@@ -52,6 +52,7 @@ class Steps(NamedTuple):
     steps: list[str]
     left_out: Sequence[LeftOut] = ()
     is_listed: bool = True  # Whether the writer marked them, or they are only lines and paragraphs.
+    is_broken_json: bool = False
 
     def framed_by(self, outer: Sequence[LeftOut]) -> "Steps":
         return self._replace(left_out=(*outer, *self.left_out))

@@ -7,7 +7,7 @@ from textwrap import dedent
 from typing import Any
 
 from stepeval_local._util.errors import InputError
-from stepeval_local.datasets.steps.embedded import literal_in, lone_fence
+from stepeval_local.datasets.steps.embedded import BrokenLiteral, literal_in, lone_fence
 from stepeval_local.datasets.steps.framing import Steps, listed, unframed
 from stepeval_local.datasets.steps.headings import Role, names_the_procedure, role_of
 from stepeval_local.datasets.steps.markers import marker_of, without_markers
@@ -27,9 +27,19 @@ _NEXT_COMMAND = re.compile(r"(?<![\\|&,])\n(?=[^\s)}\]])")
 def parse_steps(procedure: str | Sequence[str]) -> list[str]:
     """A reply, a document or a list as `judge` reads it."""
     try:
-        return read_steps(procedure).steps
+        return read_reply(procedure).steps
     except ValueError as error:
         raise InputError(f"The procedure {error}.") from error
+
+
+def read_reply(value: Any) -> Steps:
+    """Broken JSON and blank steps are a generator's own faults. An error would excuse them."""
+    try:
+        found = read_steps(value)
+    except BrokenLiteral:
+        text, left_out = unframed(value.replace("\r\n", "\n"))
+        found = outline(text).framed_by(left_out)._replace(is_broken_json=True)
+    return found if any(map(str.strip, found.steps)) else found._replace(steps=[])
 
 
 def read_steps(value: Any, document: bool = False) -> Steps:
