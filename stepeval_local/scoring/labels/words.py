@@ -24,7 +24,9 @@ _NO_LABEL = (
     "undecided maybe idk don't_know dont_know can't_tell cant_tell cannot_tell"
 )
 _NO_LABEL_WORDS = frozenset(_NO_LABEL.split())
-_NO_LABEL_MARKS = re.compile(r"[-?_\u2013\u2014]*")
+# Dashes and question marks, or a spreadsheet's error, such as #REF!.
+_NO_LABEL_MARKS = re.compile(r"[-?_\u2013\u2014]*|#(?:ref|value|name|num|null|div/0)[!?]")
+_REMARK = re.compile(r"(?s)\s*(?:[(,;:]|\s[-\u2013\u2014]\s).*")  # As in "unsure (ask Ann)".
 _SHORTEST_DISTINCT_WORD = 6  # Shorter ones are a letter from other words, as skip is from slip.
 _MOST_LISTED = 20
 
@@ -52,7 +54,7 @@ class LabelValues:
                 kind = found.no_label
             elif not has_value:
                 kind = found.passes if _means_pass(label, field) else found.failures
-            elif is_typo_of(_word(label), _word(passing)):
+            elif _is_near(label, passing):
                 kind = found.typos
             else:
                 kind = found.failures
@@ -80,7 +82,7 @@ class LabelValues:
 
 def is_no_label(label: str) -> bool:
     """Whether it says that nobody has decided, as N/A and unsure do."""
-    word = _word(label)
+    word = _without_remark(label)
     if word in _NO_LABEL_WORDS or _NO_LABEL_MARKS.fullmatch(word):
         return True
     distinct = (each for each in _NO_LABEL_WORDS if len(each) >= _SHORTEST_DISTINCT_WORD)
@@ -113,9 +115,18 @@ def _is_known_failure(label: str, passing: str) -> bool:
     return _word(label) in (*_FAILURES.split(), *opposites)
 
 
+def _is_near(label: str, passing: str) -> bool:
+    """A remark, as in "good, but slow", may or may not take the pass back."""
+    return any(is_typo_of(each, _word(passing)) for each in (_word(label), _without_remark(label)))
+
+
 def _is_same(label: str, other: str) -> bool:
     one, two = (_TRUTH.get(word, word) for word in map(_word, (label, other)))
     return one == two
+
+
+def _without_remark(label: str) -> str:
+    return _word(_REMARK.sub("", label) or label)
 
 
 def _word(text: str) -> str:
