@@ -158,8 +158,9 @@ def test_an_innocent_change_reaches_the_judge(name):
             'db, one" to "...',
         ),
         ("- Stop.\n- Wipe.\n- Go.\n", "1. Stop.\n2. Wipe.\n3. Go.\n", "list markers"),
+        (RUNBOOK, RUNBOOK.replace("2.", "> 2."), '"> '),
     ],
-    ids=["title", "no title", "front matter", "a long line", "markers"],
+    ids=["title", "no title", "front matter", "a long line", "markers", "a quotation"],
 )
 def test_what_comes_off_the_steps_needs_review_whatever_else_changed(old, new, named, rewording):
     revise("a.md", old, new.replace("Stop", rewording))

@@ -16,7 +16,7 @@ from stepeval_local.protocol.case import Case, size_problem
 
 _NAMES = {"front_matter": "the front matter", "courtesy": "a first or last line"}
 # A line's lead is its indent and its list marker.
-_LEAD = re.compile(r"[ \t]*(?:(?:[-*+]|[0-9]{1,4}[.)])[ \t]+)?")
+_LEAD = re.compile(r"[ \t]*(?:(?:[-*+]|(?:> ?)?(?:#{1,6} +)?[0-9]{1,4}[.)])[ \t]+)?")
 _SPACING = "the list markers or the spacing"
 
 
