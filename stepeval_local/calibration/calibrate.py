@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from gguf import GGMLQuantizationType as Type
 from threadpoolctl import threadpool_limits
 
 from stepeval_local import __version__
@@ -14,7 +15,7 @@ from stepeval_local._util.progress import progress
 from stepeval_local._util.terminal import log
 from stepeval_local.calibration import grid
 from stepeval_local.calibration.answers import answered_text
-from stepeval_local.calibration.forward import STAGES_A_LAYER, ForwardPass, Stage
+from stepeval_local.calibration.forward import ForwardPass, Stage, stage_count
 from stepeval_local.calibration.gptq import Compensation
 from stepeval_local.calibration.tensor_file import TensorFile
 from stepeval_local.calibration.text import CalibrationText
@@ -27,9 +28,6 @@ from stepeval_local.model_format.model_file import read_model_file
 from stepeval_local.native.cpu import CpuBackend
 from stepeval_local.protocol.prompt import Prompt
 from stepeval_local.runtime.fit import Resources
-
-# They are half of all weights, and their columns matter so evenly that new scales gain nothing.
-_KEEP_THEIR_SCALES = "ffn_gate.weight", "ffn_up.weight"
 
 
 def write_calibrated(
@@ -66,13 +64,18 @@ def _round_again(
     file = TensorFile(place.draft, model, CALIBRATED_QUANT)
 
     def calibrate(stage: Stage) -> None:
-        # Matrices with more bits have a twelfth of the error, and are not worth the time.
-        if names := [name for name in stage.matrices if file.types[name] == grid.TYPE]:
-            compensation = Compensation(stage.inputs, text.weights)
-            for name in names:
-                blocks, refit = file.blocks(name), not name.endswith(_KEEP_THEIR_SCALES)
-                compensation.round(blocks, weights[name], pool, refit)
-                file.replace(name, blocks)
+        compensation = Compensation(stage.inputs, text.weights, pool)
+        for name in stage.matrices:
+            blocks, kind = file.blocks(name), file.types[name]
+            if kind not in grid.TYPES:
+                continue
+            # These are half of all weights, and their columns matter too evenly to gain by it.
+            if not name.endswith(("ffn_gate.weight", "ffn_up.weight")):
+                compensation.fit_scales(blocks, kind, weights[name])
+            # This one has the largest Hessian, which at six bits is not worth its time.
+            if not (name.endswith("ffn_down.weight") and kind == Type.Q6_K):
+                compensation.round(blocks, kind, weights[name])
+            file.replace(name, blocks)
 
     with (
         closing(CpuBackend(threads)) as cpu,
@@ -85,7 +88,7 @@ def _round_again(
             for _ in range(notes.stages_done):
                 next(stages)
                 advance(1)
-        left = model.layers * STAGES_A_LAYER - notes.stages_done
+        left = stage_count(model) - notes.stages_done
         with progress("Calibrating, 2 of 2: rounding the weights", left) as advance:
             for _ in range(left):
                 calibrate(next(stages))

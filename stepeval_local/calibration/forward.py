@@ -23,7 +23,6 @@ from stepeval_local.native.product import product
 
 Floats = NDArray[np.float32]
 
-STAGES_A_LAYER = 4
 _BATCH_TOKENS = 256
 
 
@@ -32,6 +31,11 @@ class Stage(NamedTuple):
 
     matrices: list[str]
     inputs: Floats  # (token, column)
+
+
+def stage_count(model: Architecture) -> int:
+    """Four in each layer, and the head."""
+    return 4 * model.layers + 1
 
 
 class ForwardPass:
@@ -44,11 +48,12 @@ class ForwardPass:
         self._cos, self._sin = np.cos(angles).astype("f4"), np.sin(angles).astype("f4")
 
     def stages(self) -> Iterator[Stage]:
-        """At their end, `residual` is the last layer's output."""
-        self.residual = self._file.values("token_embd.weight", self._text.tokens)
+        residual = self._file.values("token_embd.weight", self._text.tokens)
         for layer in range(self._model.layers):
-            self.residual += yield from self._attention(layer, self.residual)
-            self.residual += yield from self._feed_forward(layer, self.residual)
+            residual += yield from self._attention(layer, residual)
+            residual += yield from self._feed_forward(layer, residual)
+        head = "token_embd.weight" if self._model.tied else "output.weight"
+        yield Stage([head], self._normed("output_norm.weight", residual))
 
     def _attention(self, layer: int, residual: Floats) -> Generator[Stage, None, Floats]:
         inputs = self._normed(_name(layer, "attn_norm"), residual)

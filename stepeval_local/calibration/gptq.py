@@ -5,19 +5,22 @@ kept small is the error of the matrix's output, on inputs like those that it was
 """
 
 from concurrent.futures import Executor
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from gguf import GGMLQuantizationType as Type
 from scipy.linalg import blas, cholesky
 
-from stepeval_local.calibration.grid import TYPE, Bytes, Floats, Grid, set_levels
+from stepeval_local.calibration.grid import Bytes, Floats, Grid
 from stepeval_local.conversion.weights import Weight
 from stepeval_local.native.quantize import quantize
 
 # Added to the Hessian's diagonal, as shares of each entry and of the median one. With fewer tokens
 # than columns, less would fit the calibration text at the cost of all other text.
 _OWN_DAMPING, _MEDIAN_DAMPING = 0.1, 0.2
+_SINK_DAMPING = 0.001  # The sink needs only what keeps the factorization stable.
 _TOKENS_AT_ONCE = 1024
+_PIECES_AT_ONCE = 50  # A layer's matrix is rounded whole, and the head in parts.
 _PART_SIZES = 256, 16, 1  # In columns. Larger parts pass their errors on in larger products.
 
 
@@ -28,33 +31,52 @@ class Compensation:
     those after it. So, rounding from the last column to the first, each can cancel its own term.
     """
 
-    def __init__(self, inputs: Floats, token_weights: Floats) -> None:
-        squares = np.einsum("tc,tc,t->c", inputs, inputs, token_weights)
-        # A column that is always zero still needs some.
-        damping = _OWN_DAMPING * squares + _MEDIAN_DAMPING * np.median(squares) + 1e-10
-        self._importance = squares + damping
+    def __init__(self, inputs: Floats, token_weights: Floats, pool: Executor) -> None:
+        """`pool` reads the original weights."""
+        others = np.einsum("tc,tc,t->c", inputs[1:], inputs[1:], token_weights[1:])
+        # Most of every token's attention rests on the first, the sink, so its error is in them all.
+        # It counts as much as all others together, however large its activations are.
+        sink_weight = others.sum() / (inputs[0] @ inputs[0] + 1e-10)
+        sink = sink_weight * inputs[0] ** 2
+        self._token_weights = np.concatenate([[sink_weight], token_weights[1:]], dtype=np.float32)
+        self._inputs, self._pool = inputs, pool
+        damping = _OWN_DAMPING * others + _MEDIAN_DAMPING * np.median(others) + _SINK_DAMPING * sink
+        self._importance = sink + others + damping + 1e-10  # A column may always be zero.
         # The columns that matter most are rounded first, while the most are left to cover for them.
         self._order = np.argsort(self._importance, kind="stable")
-        hessian = _hessian(inputs, token_weights, self._order)
-        np.fill_diagonal(hessian, self._importance[self._order])
-        factor = cholesky(hessian, lower=True, overwrite_a=True, check_finite=False)
-        factor /= factor.diagonal().copy()
-        self._feedback = factor.T
 
-    def round(self, blocks: Bytes, original: Weight, pool: Executor, refit: bool) -> None:
-        """Round a Q4_K matrix again, in place. `pool` reads the original.
+    def fit_scales(self, blocks: Bytes, kind: Type, original: Weight) -> None:
+        """Encode a matrix again, with scales that suit the columns that matter most."""
 
-        With `refit`, its scales are first fitted to the columns that matter most.
-        """
-        # In rounding order. Once a column is rounded, its error takes its place.
-        columns = np.empty((len(self._order), len(blocks)), np.float32)
+        def fit(rows: range) -> None:
+            weights = original.read_rows(rows)
+            blocks[rows.start : rows.stop] = quantize(weights, kind, self._importance)
+
+        list(self._pool.map(fit, original.pieces()))
+
+    def round(self, blocks: Bytes, kind: Type, original: Weight) -> None:
+        """Choose a matrix's levels again, on the scales that `blocks` has."""
+        pieces = original.pieces()
+        for first in range(0, len(pieces), _PIECES_AT_ONCE):
+            some = pieces[first : first + _PIECES_AT_ONCE]
+            grid = Grid(blocks[some[0].start : some[-1].stop], kind)
+            grid.set_levels(self._levels(self._columns(original, some), grid))
+
+    def _columns(self, original: Weight, pieces: list[range]) -> Floats:
+        """Of consecutive pieces, in rounding order."""
+        top = pieces[0].start
+        columns = np.empty((len(self._order), pieces[-1].stop - top), np.float32)
+
+        def load(rows: range) -> None:
+            weights = original.read_rows(rows).take(self._order, axis=1)
+            columns[:, rows.start - top : rows.stop - top] = weights.T
+
+        list(self._pool.map(load, pieces))
+        return columns
+
+    def _levels(self, columns: Floats, grid: Grid) -> Bytes:
+        """Once a column is rounded, its error takes its place in `columns`."""
         levels = np.empty(columns.shape, np.uint8)
-
-        def load(piece: range) -> None:
-            weights, rows = original.read_rows(piece), slice(piece.start, piece.stop)
-            columns[:, rows] = weights.take(self._order, axis=1).T
-            if refit:
-                blocks[rows] = quantize(weights, TYPE, self._importance)
 
         def round_part(start: int, targets: Floats, depth: int) -> None:
             """`targets` already make up for the errors of all columns after this part."""
@@ -69,18 +91,19 @@ class Compensation:
                 owed += targets[at - start :][:size]
                 round_part(at, owed, depth + 1)
 
-        list(pool.map(load, original.pieces()))
-        grid = Grid(blocks)
         round_part(0, columns, 0)
-        set_levels(blocks, levels)
+        return levels
 
-
-def _hessian(inputs: Floats, token_weights: Floats, order: NDArray[np.intp]) -> Floats:
-    """Its lower half, summed in place: for a wide matrix it is most of calibration's memory."""
-    hessian = np.zeros((len(order), len(order)), np.float32, order="F")
-    for start in range(0, len(inputs), _TOKENS_AT_ONCE):
-        tokens = slice(start, start + _TOKENS_AT_ONCE)
-        weighted = inputs[tokens].take(order, axis=1)
-        weighted *= np.sqrt(token_weights[tokens, None])
-        blas.ssyrk(1, weighted.T, 1, hessian, lower=True, overwrite_c=True)
-    return hessian
+    @cached_property
+    def _feedback(self) -> Floats:
+        """Lᵀ, with ones on its diagonal. All is done in place, since it is most of the memory."""
+        hessian = np.zeros((len(self._order), len(self._order)), np.float32, order="F")
+        for start in range(0, len(self._inputs), _TOKENS_AT_ONCE):
+            tokens = slice(start, start + _TOKENS_AT_ONCE)
+            weighted = self._inputs[tokens].take(self._order, axis=1)
+            weighted *= np.sqrt(self._token_weights[tokens, None])
+            blas.ssyrk(1, weighted.T, 1, hessian, lower=True, overwrite_c=True)
+        np.fill_diagonal(hessian, self._importance[self._order])
+        factor: Floats = cholesky(hessian, lower=True, overwrite_a=True, check_finite=False)
+        factor /= factor.diagonal().copy()
+        return factor.T
