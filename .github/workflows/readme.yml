@@ -25,7 +25,7 @@ jobs:
 
       - name: Check the installation
         if: runner.os != 'Windows'
-        run: python3 -m venv .venv && .venv/bin/pip install . && .venv/bin/stepeval-local judge examples/cases.jsonl --model HuggingFaceTB/SmolLM2-135M-Instruct --no-calibration --prompt generic
+        run: python3 -m venv .venv && .venv/bin/pip install . && .venv/bin/stepeval-local judge examples/cases.jsonl --model HuggingFaceTB/SmolLM2-135M-Instruct --no-calibration --prompt brief
       - name: Run the tests
         if: runner.os != 'Windows'
         run: python3 -m venv .venv && .venv/bin/pip install -e ".[test]" && .venv/bin/pytest
@@ -41,7 +41,7 @@ jobs:
           PY_PYTHON: "3.12" # Or `py` takes the runner's newest.
         run: |
           $PSNativeCommandUseErrorActionPreference = $true
-          py -m venv .venv; .venv\Scripts\pip install .; .venv\Scripts\stepeval-local judge examples\cases.jsonl --model HuggingFaceTB/SmolLM2-135M-Instruct --no-calibration --prompt generic
+          py -m venv .venv; .venv\Scripts\pip install .; .venv\Scripts\stepeval-local judge examples\cases.jsonl --model HuggingFaceTB/SmolLM2-135M-Instruct --no-calibration --prompt brief
       - name: Run the tests, in PowerShell
         if: runner.os == 'Windows'
         shell: pwsh

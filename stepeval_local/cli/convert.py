@@ -27,7 +27,9 @@ from stepeval_local.cli.options import judge_options
     help="The folder to write to. [default: the cache, where judge looks]",
 )
 @click.option(
-    "--prompt", metavar="FILE|generic", help="The prompt to store, in place of the checkpoint's."
+    "--prompt",
+    metavar="FILE|generic|brief",
+    help="The prompt to store, in place of the checkpoint's.",
 )
 @judge_options("calibration", "device", "threads", "memory")
 def convert(source: str, quants: tuple[str, ...], output: Path | None, **options: Any) -> None:

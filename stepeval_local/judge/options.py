@@ -26,7 +26,7 @@ class JudgeOptions:
         "Model", "Convert to Q4_K_M quickly, at the cost of verdicts further from BF16's.", True
     )
     prompt: Any = _option(
-        "Model", "Use this prompt in place of the model's own.", metavar="FILE|generic"
+        "Model", "Use this prompt in place of the model's own.", metavar="FILE|generic|brief"
     )
     # The card says 2,048, then a retry with more. In greedy decoding, a retry is just going on.
     max_tokens: int = _option("Model", "The longest answer.", 4096, metavar="N", most=2**31)

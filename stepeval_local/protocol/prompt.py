@@ -58,24 +58,19 @@ def numbered(steps: Sequence[str]) -> str:
 
 
 def load_prompt(choice: PromptChoice) -> Prompt | None:
-    """The prompt that `--prompt` names: a file, or `generic`."""
+    """The prompt that `--prompt` names: a file, `generic` or `brief`."""
     if choice is None or isinstance(choice, Prompt):
         return choice
-    if choice == "generic":
-        return _shipped("generic.md")
+    if choice in ("generic", "brief"):
+        return shipped_prompt(str(choice))
     try:
         return Prompt(Path(choice).read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot use the prompt {choice}: {error}.") from error
 
 
-def earlier_generic_prompt() -> Prompt:
-    """What `generic` was in releases 0.1 and 0.2. A run that began with it resumes with it."""
-    return _shipped("generic-0.2.md")
-
-
-def _shipped(name: str) -> Prompt:
-    return Prompt((resources.files(__package__) / name).read_text(encoding="utf-8"))
+def shipped_prompt(name: str) -> Prompt:
+    return Prompt((resources.files(__package__) / f"{name}.md").read_text(encoding="utf-8"))
 
 
 def no_prompt_error(model: str) -> InputError:

@@ -17,7 +17,7 @@ from stepeval_local.judge.gate import Gate
 from stepeval_local.judge.options import JudgeOptions
 from stepeval_local.models.default import default_model
 from stepeval_local.protocol.case import AnyCase, CaseKey, case_key
-from stepeval_local.protocol.prompt import earlier_generic_prompt
+from stepeval_local.protocol.prompt import shipped_prompt
 from stepeval_local.records.result import JudgeInfo, Result, in_order
 from stepeval_local.runs.deadline import Deadline
 from stepeval_local.runs.glimpse import glimpse_of
@@ -40,8 +40,8 @@ def options_to_resume(options: JudgeOptions, earlier: JudgeInfo) -> JudgeOptions
     """Where the same options could now mean another file or prompt, a run keeps its own."""
     from stepeval_local.models.locate import calibrated_files, named_files
 
-    if options.prompt == "generic" and earlier.prompt_sha256 == earlier_generic_prompt().sha256:
-        options = replace(options, prompt=earlier_generic_prompt())
+    if options.prompt == "generic" and earlier.prompt_sha256 == shipped_prompt("brief").sha256:
+        options = replace(options, prompt="brief")  # It was called generic until release 0.3.
     model = os.fspath(options.model or default_model())
     if named_files(model) or not options.calibration:
         return options

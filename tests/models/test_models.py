@@ -125,7 +125,7 @@ def test_a_local_model_makes_no_connection_with_no_variable_set(tmp_path):
 def test_a_refusal_gives_the_true_cause_and_the_ways_out(hub, refuses):
     setattr(hub, refuses, 403)
     message = run("judge", "cases.jsonl", status=1).stderr
-    for part in ("HTTP 403", "hf auth login", "--model FOLDER", "--prompt generic"):
+    for part in ("HTTP 403", "hf auth login", "--model FOLDER", "--prompt brief"):
         assert part in message
 
 
