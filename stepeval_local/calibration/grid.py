@@ -45,8 +45,8 @@ class Grid:
         if self._kind == Type.Q4_K:
             self._blocks[..., 16:] = _packed(levels, bits=4, run=32)
         else:
-            self._blocks[..., :128] = _packed(levels & 15, bits=4, run=64)
-            self._blocks[..., 128:192] = _packed(levels >> 4, bits=2, run=32)
+            self._blocks[..., :128] = _packed(levels & np.uint8(15), bits=4, run=64)
+            self._blocks[..., 128:192] = _packed(levels >> np.uint8(4), bits=2, run=32)
 
 
 def _packed(levels: Bytes, bits: int, run: int) -> Bytes:
