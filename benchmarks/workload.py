@@ -63,7 +63,7 @@ def workload_options(command: Callable[..., None]) -> Callable[..., None]:
         checkpoint = None if real else WORK / f"random-qwen3-{layers}"
         source = real or _random_model(WORK / f"random-qwen3-{layers}", layers)
         # A calibrated file is no faster or slower, and takes long to make.
-        model = locate(source, prompt="generic", conversion=Conversion(calibration=False))
+        model = locate(source, prompt="brief", conversion=Conversion(calibration=False))
         path = write_prompt(model, prefix)
         model = replace(model, prompt=Prompt(path.read_text(encoding="utf-8")))
         command(Workload(model, checkpoint, path), **others)
@@ -85,14 +85,13 @@ def _random_model(checkpoint: Path, layers: int) -> Path:
     gguf = WORK / f"{checkpoint.name}-Q4_K_M.gguf"
     if not gguf.exists():
         write_checkpoint(checkpoint, layers, test_data() / "qwen3-tokenizer")
-        convert(checkpoint, WORK, quant="q4_k_m", prompt="generic", calibration=False)
+        convert(checkpoint, WORK, quant="q4_k_m", prompt="brief", calibration=False)
     return gguf
 
 
 def write_prompt(model: ModelFile, prefix_tokens: int) -> Path:
-    """The generic prompt's rules, with enough examples before the case and reminders after it."""
+    """The brief prompt, with worked examples before the case and reminders after it."""
     head, goal, rest = model.required_prompt.text.partition("Goal: {goal}")
-    head = head.partition("# Examples")[0]
     case, steps, tail = rest.partition("{steps}\n\n")
     examples, number = read_jsonl(EXAMPLES), 0
     with closing(Model(model.path)) as vocabulary:
