@@ -15,7 +15,7 @@ from stepeval_local import Judge, read_cases
 @click.option("--cases", "count", default=8)
 def main(model: str, count: int) -> None:
     seconds, answers = {"With drafts": 0.0, "Without": 0.0}, set()
-    with Judge(model, prompt="generic", max_tokens=160) as judge:
+    with Judge(model, prompt="brief", max_tokens=160) as judge:
 
         def timed(side: str) -> None:
             start = time.perf_counter()

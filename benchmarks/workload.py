@@ -64,7 +64,7 @@ def workload_options(command: Callable[..., None]) -> Callable[..., None]:
         source = real or _random_model(WORK / f"random-qwen3-{layers}", layers)
         # A calibrated file is no faster or slower, and takes long to make.
         model = locate(source, prompt="brief", conversion=Conversion(calibration=False))
-        path = write_prompt(model, prefix)
+        path = _write_prompt(model, prefix)
         model = replace(model, prompt=Prompt(path.read_text(encoding="utf-8")))
         command(Workload(model, checkpoint, path), **others)
 
@@ -89,7 +89,7 @@ def _random_model(checkpoint: Path, layers: int) -> Path:
     return gguf
 
 
-def write_prompt(model: ModelFile, prefix_tokens: int) -> Path:
+def _write_prompt(model: ModelFile, prefix_tokens: int) -> Path:
     """The brief prompt, with worked examples before the case and reminders after it."""
     head, goal, rest = model.required_prompt.text.partition("Goal: {goal}")
     case, steps, tail = rest.partition("{steps}\n\n")
