@@ -12,6 +12,10 @@ RELATION = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships
 REMOVED = (f"{W}del", f"{W}moveFrom")
 
 
+def tags(*names: str) -> set[str]:
+    return {W + name for name in names}
+
+
 def name_of(element: Element) -> str:
     """Without its namespace."""
     return str(element.tag).rpartition("}")[2]

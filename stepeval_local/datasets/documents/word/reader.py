@@ -14,6 +14,7 @@ from stepeval_local.datasets.documents.word.markup import W
 from stepeval_local.datasets.documents.word.numbering import Numbering
 from stepeval_local.datasets.documents.word.outline import Outline
 from stepeval_local.datasets.documents.word.package import Package
+from stepeval_local.datasets.documents.word.recorder import Recorder
 from stepeval_local.datasets.documents.word.styles import Styles
 from stepeval_local.datasets.rows import Unreadable
 
@@ -79,9 +80,11 @@ class _Reader:
     def read(self) -> str:
         document, writer = self._package.xml(self._main), self._writer(self._main)
         blocks = [block for body in document.findall(f"{W}body") for block in writer.blocks(body)]
-        writer.require_ended_fields()
+        writer.inline.require_ended_fields()
         self._note_setup("the page's background", self._main, without=("body",))
-        notes = self._notes("footnote", writer.notes) + self._notes("endnote", writer.notes)
+        notes = self._notes("footnote", writer.inline.notes) + self._notes(
+            "endnote", writer.inline.notes
+        )
         if notes:
             blocks.append("\n".join(["## Footnotes", *notes]))
         self._note_other_parts()
@@ -98,10 +101,8 @@ class _Reader:
         self._paragraphs += sum(1 for _ in self._package.xml(part).iter(f"{W}p"))
         if self._paragraphs > MAX_PARAGRAPHS:
             raise Unreadable(f"it has more than {MAX_PARAGRAPHS:,} paragraphs. Split it")
-        outline = Outline(self._numbering)
-        return BodyWriter(
-            self._package, part, self._styles, outline, self._fingerprints, self.appearance
-        )
+        recorder = Recorder(part, self._fingerprints, self.appearance)
+        return BodyWriter(self._package, self._styles, Outline(self._numbering), recorder)
 
     def _notes(self, kind: str, numbers: dict[tuple[str, str], int]) -> list[str]:
         if not (part := self._claim(f"{kind}s")):
@@ -111,7 +112,7 @@ class _Reader:
             if text := " ".join(" ".join(writer.blocks(note)).split()):
                 number = numbers.setdefault((kind, note.get(f"{W}id", "")), len(numbers) + 1)
                 lines.append(f"[^{number}]: {text}")
-        writer.require_ended_fields()
+        writer.inline.require_ended_fields()
         return lines
 
     def _note_lists(self, part: str) -> None:
