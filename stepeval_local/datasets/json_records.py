@@ -28,12 +28,12 @@ def records_in(document: Any, likeness: Likeness) -> list[Row]:
         return ungrouped(limited(_listed(document)), likeness)
     if not isinstance(document, dict):
         raise Unreadable("it holds neither an object nor a list")
-    return limited(_best_rows(document, likeness))
+    return _collected(_best_rows(document, likeness))
 
 
 def ungrouped(rows: list[Row], likeness: Likeness) -> list[Row]:
     """The rows, or those inside them if each is a group, such as one generator's results."""
-    return limited(_ungrouped(rows, likeness))
+    return _collected(_ungrouped(rows, likeness))
 
 
 def json_row(place: str, value: Any, key: str | None = None) -> Row:
@@ -47,6 +47,13 @@ def json_row(place: str, value: Any, key: str | None = None) -> Row:
         if not (level := [item for item in inside if type(item) in (dict, list)]):
             return Row(place, value, key=key)
     return Row(place, problem=TOO_DEEP)
+
+
+def _collected(rows: Iterable[Row]) -> list[Row]:
+    collected = limited(rows)
+    for path in dict.fromkeys(path for row in collected for path in row.unread_lists):
+        log.warning("The items in %s are not read, as they are not whole cases.", one_line(path))
+    return collected
 
 
 def _score(rows: Iterable[Row], likeness: Likeness) -> int:
@@ -70,20 +77,19 @@ def _best_rows(document: dict[str, Any], likeness: Likeness) -> Iterator[Row]:
         line = list(_ungrouped([json_row("record 1", document)], likeness))
         if _score(line, likeness) > scores[best[0]] or _is_generation(document, likeness):
             return iter(line)
-    _warn_of_lesser_lists(readings, scores, best[0])
-    return readings[best[0]].rows()
+    taken = readings[best[0]]
+    unread = _lesser_lists(readings.values(), scores, best) if taken.is_collection else ()
+    return (replace(row, unread_lists=unread) for row in taken.rows()) if unread else taken.rows()
 
 
-def _warn_of_lesser_lists(
-    readings: Mapping[str, _Reading], scores: Mapping[str, int], taken: str
-) -> None:
-    """They may hold a prompt's examples, or the requests that failed."""
-    if readings[taken].is_collection and scores[taken] < KNOWN_LAYOUT:
-        for path, reading in readings.items():
-            if path != taken and reading.is_collection and scores[path] >= WHOLE_CASE - 1:
-                log.warning(
-                    "The rows are in %s. Those in %s are not read.", one_line(taken), one_line(path)
-                )
+def _lesser_lists(
+    readings: Iterable[_Reading], scores: Mapping[str, int], taken: Sequence[str]
+) -> tuple[str, ...]:
+    """Lists of incomplete cases, such as a prompt's examples or the requests that failed."""
+    if scores[taken[0]] >= KNOWN_LAYOUT:
+        return ()
+    lists = (each.path for each in readings if each.is_collection and each.path not in taken)
+    return tuple(path for path in lists if scores[path] >= WHOLE_CASE - 1)
 
 
 def _is_generation(fields: Mapping[str, Any], likeness: Likeness) -> bool:
@@ -210,7 +216,8 @@ def _members(group: Row, likeness: Likeness) -> Iterator[Row]:
         return
     holders = {name for name, value in inner.items() if isinstance(value, dict | list)}
     shared = {name: value for name, value in group.fields.items() if name not in holders}
+    unread = _lesser_lists(readings, scores, best)
     for reading in readings:
         for row in reading.rows() if reading.path in best else ():
             place = f"{group.place}, {reading.path} {row.place}"
-            yield replace(row, place=place, fields={**shared, **row.fields})
+            yield replace(row, place=place, fields={**shared, **row.fields}, unread_lists=unread)

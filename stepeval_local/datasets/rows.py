@@ -22,6 +22,7 @@ class Row:
     # layout says is the reply or the prompt, and the row as that tool wrote it.
     found: Mapping[str, Any] = field(default_factory=lambda: _NOTHING)
     written: Mapping[str, Any] = field(default_factory=lambda: _NOTHING)
+    unread_lists: tuple[str, ...] = ()  # Those beside its own, whose items are not whole cases.
 
     @property
     def named(self) -> Mapping[str, Any]:

@@ -341,9 +341,11 @@ def test_a_chat_that_ends_with_the_user_has_no_candidate():
     assert case.problem == "The candidate is missing."
 
 
-def test_a_list_of_rows_that_is_not_read_is_warned_of(caplog):
-    read_json({"results": [KNOWN | {"output": REPLY}], "failed": [KNOWN], "tags": [{"name": "a"}]})
-    assert caplog.messages == ["The rows are in results. Those in failed are not read."]
+@pytest.mark.parametrize("groups", [0, 2])
+def test_a_list_of_rows_that_is_not_read_is_warned_of_once(caplog, groups):
+    lists = {"results": [KNOWN | {"output": REPLY}], "failed": [KNOWN], "tags": [{"name": "a"}]}
+    read_json([lists] * groups or lists)
+    assert caplog.messages == ["The items in failed are not read, as they are not whole cases."]
 
 
 def test_a_plan_with_a_role_is_not_taken_for_a_silent_message():
