@@ -13,12 +13,12 @@ import click
 import numpy as np
 from cases import edited_cases
 from measure import THREADS, print_table, run
-from numpy.typing import NDArray
 from scipy.special import log_softmax
 from workload import REAL_MODEL
 
 from stepeval_local import Judge
 from stepeval_local.calibration.answers import answered_text
+from stepeval_local.calibration.grid import Floats
 from stepeval_local.calibration.text import CalibrationText, Exchange
 from stepeval_local.model_format.model_file import ModelFile, read_model_file
 from stepeval_local.models.locate import locate
@@ -27,8 +27,6 @@ from stepeval_local.native.context import Capacity, Context, Span
 from stepeval_local.native.model import Model
 from stepeval_local.protocol.encoding import Encoder
 from stepeval_local.runtime.fit import Resources
-
-Floats = NDArray[np.float32]
 
 _LONGEST_ANSWER = 200
 _CAPACITY = Capacity(4096, 1, 4096)

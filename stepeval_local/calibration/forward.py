@@ -10,9 +10,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit
 
+from stepeval_local.calibration.grid import Floats
 from stepeval_local.calibration.tensor_file import TensorFile
 from stepeval_local.calibration.text import CalibrationText
 from stepeval_local.conversion.architecture import Architecture
@@ -20,8 +20,6 @@ from stepeval_local.native.attention import CascadeAttention, Operands, Piece
 from stepeval_local.native.cpu import CpuBackend
 from stepeval_local.native.host_kv import PREFIX, HostKV
 from stepeval_local.native.product import product
-
-Floats = NDArray[np.float32]
 
 _BATCH_TOKENS = 256
 
