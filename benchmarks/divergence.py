@@ -17,9 +17,8 @@ from scipy.special import log_softmax
 from workload import REAL_MODEL
 
 from stepeval_local import Judge
-from stepeval_local.calibration.answers import answered_text
 from stepeval_local.calibration.grid import Floats
-from stepeval_local.calibration.text import CalibrationText, Exchange
+from stepeval_local.calibration.text import CalibrationText, Exchange, answered_text
 from stepeval_local.model_format.model_file import ModelFile, read_model_file
 from stepeval_local.models.locate import locate
 from stepeval_local.models.source import Conversion

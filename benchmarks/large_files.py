@@ -15,10 +15,10 @@ from workload import read_jsonl, test_data
 
 from stepeval_local import read_cases, read_results
 from stepeval_local._util.units import MIB
-from stepeval_local.protocol.case import RunPosition
 from stepeval_local.protocol.prompt import numbered
 from stepeval_local.protocol.verdict import Failure
 from stepeval_local.records.result import Result
+from stepeval_local.records.run_spec import RunPosition
 
 TINY = Path(__file__).parents[1] / "tests" / "data" / "tiny-qwen3"
 
@@ -67,7 +67,7 @@ def write_made_up_results(folder: Path) -> None:
                 verdict="has_failure" if failures else "no_failure",
                 reasoning="The candidate keeps the essential actions. " * 12,
                 critical_failures=failures,
-                run=RunPosition("cases", "made up", row, len(cases)),
+                run=RunPosition(name="cases", input_sha256="made up", row=row, rows=len(cases)),
             )
             print(result.to_json(), file=file)
     (folder / "labels.csv").write_text("row,label\n" + "".join(f"{n},pass\n" for n in range(1, 51)))

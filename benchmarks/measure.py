@@ -15,7 +15,7 @@ from stepeval_local._util.units import GIB
 from stepeval_local.engine.machine import default_threads
 from stepeval_local.native.devices import devices
 from stepeval_local.native.preflight import BINDINGS
-from stepeval_local.scoring.formats import markdown_table
+from stepeval_local.render.formats import markdown_table
 
 COMMAND = str(Path(sys.executable).with_name("stepeval-local"))
 THREADS = default_threads()

@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 import click
 
-from stepeval_local.protocol.case import RunPosition
-from stepeval_local.records.merging import row_of
 from stepeval_local.records.result import JudgeInfo, Result
-from stepeval_local.records.sampling import fair_sample
-from stepeval_local.scoring.formats import markdown_table
+from stepeval_local.records.run_spec import RunPosition
+from stepeval_local.render.formats import markdown_table
+from stepeval_local.runs.unfinished import fair_sample, row_of
 
 ROWS = 7000
 STOPS = (10, 40, 60, 100, 200, 300, 400, 600, 1200)
@@ -74,7 +73,7 @@ def _record(shard: int, place: int, order: int, passes: bool) -> Result:
         goal=f"{shard} {order}",
         reference_steps=[],
         candidate_steps=[],
-        run=RunPosition("plans", None, row, ROWS, shard=str(shard), order=order),
+        run=RunPosition(name="plans", row=row, rows=ROWS, shard=str(shard), order=order),
         judge=_JUDGE,
     )
 

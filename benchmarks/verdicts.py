@@ -11,9 +11,7 @@ from cases import EDITS, edited_cases
 from measure import print_table
 from workload import REAL_MODEL, WORK
 
-from stepeval_local import compare, judge_dataset
-from stepeval_local.records.runs import Study
-from stepeval_local.scoring.comparison import Comparison
+from stepeval_local import Study, compare, judge_dataset
 
 _LONGEST_ANSWER = 700  # Longer answers are loops.
 _FILES = {
@@ -31,7 +29,7 @@ def passes_by_edit(study: Study) -> list[int]:
 
 def against(base: Study, study: Study) -> list[str]:
     found = compare(base.results, study.results)
-    assert isinstance(found, Comparison) and found.agreement
+    assert found.vpr and found.agreement
     low, high = (f"{100 * end:+.1f}" for end in found.vpr.ci95)
     difference = f"{100 * found.vpr.difference:+.1f} ({low} to {high})"
     return [difference, f"{found.agreement.agreement:.1%}", f"{found.agreement.kappa or 0:.2f}"]

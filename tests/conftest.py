@@ -47,6 +47,18 @@ def judge(tiny):
         yield opened
 
 
+@pytest.fixture
+def asked(monkeypatch):
+    """The cases of each call to a judge."""
+    calls, original = [], Judge.evaluate_unordered
+    monkeypatch.setattr(
+        Judge,
+        "evaluate_unordered",
+        lambda self, cases, gate: calls.append(cases) or original(self, cases, gate),
+    )
+    return calls
+
+
 @pytest.fixture(scope="session")
 def shared():
     if not os.environ.get("STEPEVAL_TEST_DATA"):

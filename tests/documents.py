@@ -12,7 +12,7 @@ from docx.oxml.ns import nsdecls
 from support import DATA
 
 from stepeval_local import BadCase, Case
-from stepeval_local.datasets.documents.loading import load_documents
+from stepeval_local.inputs.documents.loading import load_documents
 
 FAULTS = DATA / "faults"
 BODY = "word/document.xml"
@@ -20,7 +20,7 @@ BODY = "word/document.xml"
 
 def gate(reference="old", candidate="new", goal=None, exclude=()):
     """The cases that the judge would get, and the messages of those that need review."""
-    dataset, _ = load_documents(goal, reference, candidate, exclude)
+    dataset = load_documents(goal, reference, candidate, exclude)
     bad = [case for case in dataset.cases if isinstance(case, BadCase)]
     assert all(case.kind == "needs_review" for case in bad)
     judged = [case for case in dataset.cases if isinstance(case, Case)]

@@ -11,9 +11,9 @@ import psutil
 import pytest
 
 from stepeval_local import Case
-from stepeval_local.protocol.case import RunPosition
 from stepeval_local.protocol.verdict import Failure
 from stepeval_local.records.result import CaseError, JudgeInfo, Result
+from stepeval_local.records.run_spec import RunPosition
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
@@ -101,13 +101,14 @@ def start(*arguments, **options):
 
 def kill(process):
     """With its children, since on Windows a console script only starts Python."""
-    family = [psutil.Process(process.pid)]
+    family = []
     with suppress(psutil.NoSuchProcess):
-        family += family[0].children(recursive=True)
-    for each in reversed(family):
-        with suppress(psutil.Error):  # A launcher ends by itself once its child has.
-            each.kill()
-    process.wait()
+        family = psutil.Process(process.pid).children(recursive=True)
+    for child in family:
+        with suppress(psutil.Error):
+            child.kill()
+    process.kill()
+    process.communicate()  # Its pipes close only once every child has let go of its files.
 
 
 def wait_until(condition, seconds=60):
@@ -132,7 +133,9 @@ def made_up(verdict, goal="g", row=None, rows=None, name="plans", candidate=None
         "goal": goal,
         "reference_steps": ["first", "second"],
         "candidate_steps": candidate or [f"{name} {row}"],
-        "run": RunPosition(name, f"digest of {name}", row, rows) if row else None,
+        "run": RunPosition(name=name, input_sha256=f"digest of {name}", row=row, rows=rows)
+        if row
+        else None,
         "judge": JUDGE,
     }
     return Result(**(fields | more))

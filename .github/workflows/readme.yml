@@ -1,4 +1,4 @@
-name: The README's commands
+name: Checks
 
 on:
   push:
@@ -10,6 +10,17 @@ permissions:
   contents: read
 
 jobs:
+  lint:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - name: Lint and check the types
+        run: .ci/run lint
+
   readme:
     strategy:
       fail-fast: false

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from statistics import NormalDist, fmean, stdev
+from statistics import NormalDist, fmean
 
 Interval = tuple[float, float]
 
@@ -52,7 +52,7 @@ def mean_difference_interval(differences: Sequence[float], added: float = 0.5) -
 
 
 def prediction_powered(
-    goals: Sequence[tuple[int, int]], corrections: Sequence[int]
+    goals: Sequence[tuple[int, int]], corrections: Sequence[float]
 ) -> tuple[float, Interval]:
     """The pass rate that labels for all cases would give, and its 95% interval.
 
@@ -83,14 +83,15 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 def paired_test(differences: Sequence[float]) -> tuple[str, float]:
     """The name and two-sided p-value of a test that the mean difference is zero."""
-    from scipy.special import bdtr, stdtr
+    from scipy import stats  # It takes half a second to import.
 
     changed = [d for d in differences if d]
-    if len({round(abs(d), 12) for d in changed}) <= 1:
-        fewer = min(sum(d > 0 for d in changed), sum(d < 0 for d in changed))
-        return "exact sign test", min(1.0, 2 * float(bdtr(fewer, len(changed), 0.5)))
-    score = fmean(differences) / (stdev(differences) / math.sqrt(len(differences)))
-    return "paired t-test", 2 * float(stdtr(len(differences) - 1, -abs(score)))
+    if not changed:
+        return "exact sign test", 1.0
+    if len({round(abs(d), 12) for d in changed}) == 1:
+        gains = sum(d > 0 for d in changed)
+        return "exact sign test", float(stats.binomtest(gains, len(changed)).pvalue)
+    return "paired t-test", float(stats.ttest_1samp(differences, 0).pvalue)
 
 
 def kappa(pairs: Sequence[tuple[str, str]]) -> float | None:

@@ -1,4 +1,4 @@
-"""Notices and progress, on standard error."""
+"""The log for notices, and ways to show users' text so that it stays text."""
 
 import logging
 import re
@@ -17,3 +17,9 @@ def printable(text: str) -> str:
 def one_line(text: object, width: int = 80) -> str:
     line = printable(" ".join(str(text)[: 20 * width].split()))
     return line if len(line) <= width else f"{line[: width - 3]}..."
+
+
+def spreadsheet_cell(text: str) -> str:
+    """Mark text that a spreadsheet would otherwise run as a formula."""
+    safe = printable(text.replace("\r\n", "\n").strip())
+    return f"'{safe}" if safe.startswith(("=", "+", "-", "@")) else safe

@@ -14,11 +14,10 @@ from stepeval_local._util.files import sole_writer
 from stepeval_local._util.progress import progress
 from stepeval_local._util.terminal import log
 from stepeval_local.calibration import grid
-from stepeval_local.calibration.answers import answered_text
 from stepeval_local.calibration.forward import ForwardPass, Stage, stage_count
 from stepeval_local.calibration.gptq import Compensation
 from stepeval_local.calibration.tensor_file import TensorFile
-from stepeval_local.calibration.text import CalibrationText
+from stepeval_local.calibration.text import CalibrationText, answered_text
 from stepeval_local.calibration.workplace import Workplace
 from stepeval_local.conversion.checkpoint import Checkpoint
 from stepeval_local.conversion.gguf_output import seal_again

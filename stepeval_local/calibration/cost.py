@@ -5,7 +5,7 @@ import os
 from stepeval_local._util.defaults import CALIBRATED_QUANT
 from stepeval_local._util.errors import StepEvalError
 from stepeval_local._util.units import GIB
-from stepeval_local.calibration.answers import LONGEST_ANSWER
+from stepeval_local.calibration.text import LONGEST_ANSWER
 from stepeval_local.conversion.architecture import Architecture
 from stepeval_local.conversion.quants import sized
 from stepeval_local.engine.planning import threads_for

@@ -19,7 +19,7 @@ from stepeval_local.conversion.architecture import Architecture
 from stepeval_local.native.attention import CascadeAttention, Operands, Piece
 from stepeval_local.native.cpu import CpuBackend
 from stepeval_local.native.host_kv import PREFIX, HostKV
-from stepeval_local.native.product import product
+from stepeval_local.native.quantized import product
 
 _BATCH_TOKENS = 256
 

@@ -13,7 +13,7 @@ from scipy.linalg import blas, cholesky
 
 from stepeval_local.calibration.grid import Bytes, Floats, Grid
 from stepeval_local.conversion.weights import Weight
-from stepeval_local.native.quantize import quantize
+from stepeval_local.native.quantized import quantize
 
 # Added to the Hessian's diagonal, as shares of each entry and of the median one. With fewer tokens
 # than columns, less would fit the calibration text at the cost of all other text.

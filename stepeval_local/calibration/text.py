@@ -1,14 +1,31 @@
 """What a model is calibrated on: its prompt, the cases that ship with us, and its own answers."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import resources
+from queue import Queue
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stepeval_local._util.errors import StepEvalError
+from stepeval_local._util.progress import Glimpse, progress
+from stepeval_local._util.waiting import next_from
+from stepeval_local.engine.request import Completion, FinishReason, Request
+from stepeval_local.model_format.model_file import ModelFile
+from stepeval_local.protocol.case import Case
+from stepeval_local.runtime.fit import Resources
+from stepeval_local.runtime.runtime import Runtime
+
 # How much a token's error counts. The answers hold the verdict, and the prefix is only read.
 _PREFIX_WEIGHT, _CASE_WEIGHT, _ANSWER_WEIGHT = 0.25, 0.5, 1.0
+LONGEST_ANSWER = 256
+_TITLE = "Calibrating, 1 of 2: judging sample cases"
+# The time grows with the tokens, so a prompt that adds many to each case gets fewer cases.
+_CASE_TOKENS = 6000
 
 
 @dataclass(frozen=True)
@@ -50,3 +67,55 @@ class CalibrationText:
         for each in self.exchanges:
             rows = range(rows.stop, rows.stop + len(each.prompt) + len(each.answer))
             yield len(self.prefix), rows
+
+
+def calibration_cases() -> list[Case]:
+    """Sound and broken ones take turns, so that the first few are as varied as all."""
+    lines = (resources.files(__package__) / "cases.jsonl").read_bytes().splitlines()
+    return [Case(**json.loads(line)) for line in lines]
+
+
+def answered_text(
+    file: ModelFile, machine: Resources, answers: dict[int, list[int]], save: Callable[[], None]
+) -> CalibrationText:
+    """`answers` has those that are known, by the case's index. `save` follows each new one."""
+    runtime = Runtime(file, machine, LONGEST_ANSWER, prefix_folder=None)
+    finished: Queue[tuple[int, Completion] | None] = Queue()
+
+    def request(index: int) -> Request:
+        return runtime.request(
+            cases[index], prompts[index], lambda done: finished.put((index, done)), lambda: False
+        )
+
+    def glimpse() -> Glimpse:
+        now = runtime.worker.activity()
+        return Glimpse(now.under_way, "" if now.prefix_done == 1 else "Reading the prompt")
+
+    with closing(runtime.worker) as worker:
+        prefix, cases = runtime.encoder.prefix(), calibration_cases()
+        prompts = _first_prompts(map(runtime.encoder.encode, cases), len(prefix))
+        waiting = [index for index in range(len(prompts)) if index not in answers]
+        worker.ended.add_done_callback(lambda _: finished.put(None))
+        worker.submit(map(request, waiting))
+        with progress(_TITLE, len(waiting), show_count=True, glimpse=glimpse) as advance:
+            for _ in waiting:
+                if not (delivered := next_from(finished)):
+                    raise StepEvalError(f"The engine stopped: {worker.ended.exception()}.")
+                index, done = delivered
+                if done.finish_reason == FinishReason.ERROR:
+                    raise StepEvalError(f"{file.name} could not answer a case: {done.detail}.")
+                answers[index] = list(done.tokens)
+                save()
+                advance(1)
+    own = (Exchange(prompt[len(prefix) :], answers[index]) for index, prompt in enumerate(prompts))
+    return CalibrationText(prefix, list(own))
+
+
+def _first_prompts(prompts: Iterable[list[int]], prefix_tokens: int) -> list[list[int]]:
+    chosen, tokens = [], 0
+    for prompt in prompts:
+        chosen.append(prompt)
+        tokens += len(prompt) - prefix_tokens
+        if tokens >= _CASE_TOKENS:
+            break
+    return chosen

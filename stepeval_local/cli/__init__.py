@@ -14,15 +14,12 @@ import click
 from stepeval_local import __version__
 from stepeval_local._util.errors import StepEvalError
 from stepeval_local._util.terminal import log, printable
-from stepeval_local.cli.bundle import bundle
-from stepeval_local.cli.compare import compare
-from stepeval_local.cli.convert import convert
-from stepeval_local.cli.doctor import doctor
 from stepeval_local.cli.judge import judge
 from stepeval_local.cli.label import label
-from stepeval_local.cli.models import models
-from stepeval_local.cli.report import report
-from stepeval_local.cli.status import Status
+from stepeval_local.cli.machine import bundle, doctor
+from stepeval_local.cli.models import convert, models
+from stepeval_local.cli.options import Status
+from stepeval_local.cli.scores import compare, report
 
 _SECONDS_TO_TIDY_UP = 1.2
 

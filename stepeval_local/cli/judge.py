@@ -1,18 +1,21 @@
+"""The `judge` command."""
+
 import json
 from typing import Any
 
 import click
 
 import stepeval_local
-from stepeval_local._util.terminal import log, printable
+from stepeval_local._util.terminal import log
 from stepeval_local.cli.options import (
     GroupedCommand,
+    Status,
     fail_under_option,
     json_option,
     judge_options,
     option,
+    status_of,
 )
-from stepeval_local.cli.status import Status, status_of
 
 
 @click.command(cls=GroupedCommand)
@@ -61,7 +64,7 @@ from stepeval_local.cli.status import Status, status_of
     "--dry-run",
     group="Input",
     is_flag=True,
-    help="Show how the input is understood, and load no model.",
+    help="Show how the input is understood and how much is left to judge. No model is loaded.",
 )
 @option(
     "--name", group="Run", metavar="NAME", multiple=True, help="The run's name, once for each FILE."
@@ -97,20 +100,17 @@ def judge(
         raise click.UsageError("A shard is not the whole run. Use --fail-under with `report`.")
     if output == "-":
         output, as_json = None, True
-    from stepeval_local.cli import display, dry_run
+    from stepeval_local.render import terminal
 
     def show(result: "stepeval_local.Result") -> None:
-        if text := result.to_json() if as_json else display.as_it_comes(result, len(files) > 1):
-            print(text)
+        print(result.to_json() if as_json else terminal.as_it_comes(result, len(files) > 1))
 
-    done = stepeval_local.judge_dataset(files, output, on_result=show, ordered=as_json, **options)
-    if not isinstance(done, stepeval_local.Study):
-        shown = printable("\n".join(dry_run.describe(done)))
-        print(json.dumps(done.to_dict(), default=str) if as_json else shown)
-        return Status.INCOMPLETE if done.bad_rows else Status.DONE
-    conclusion = "\n".join(display.conclusion(done))
+    study = stepeval_local.judge_dataset(files, output, on_result=show, ordered=as_json, **options)
+    if isinstance(study, stepeval_local.DryRun):
+        print(json.dumps(study.to_dict(), default=str) if as_json else study)
+        return Status.INCOMPLETE if study.bad_rows else Status.DONE
     if not as_json:
-        print(conclusion)
-    elif done.summary.cases != 1:
-        log.info(conclusion.strip())
-    return status_of([run.summary for run in done.runs], fail_under)
+        print(terminal.conclusion(study))
+    elif study.summary.cases != 1:
+        log.info(str(study))
+    return status_of([run.summary for run in study.runs], fail_under)

@@ -1,3 +1,5 @@
+"""The `label` command, and its questions in the terminal."""
+
 import re
 import sys
 from collections.abc import Iterator
@@ -12,7 +14,7 @@ from stepeval_local._util.terminal import log, one_line
 from stepeval_local._util.units import counted
 
 if TYPE_CHECKING:
-    from stepeval_local.scoring.labels.labelling import Answer
+    from stepeval_local.analysis.labels.labelling import Answer
 
 _KEYS: dict[str, "Answer"] = {
     "y": "pass",
@@ -46,17 +48,26 @@ _KEYS: dict[str, "Answer"] = {
 def label(results: tuple[str, ...], output: str, **options: Any) -> None:
     """Label a random sample of cases, for `report --labels`.
 
-    The verdict and the generator are hidden. To use a spreadsheet instead, press q and fill in
-    the file's `label` column with pass or fail.
+    RESULTS are files that `judge -o` wrote, or their folder. The verdict and the generator are
+    hidden. To use a spreadsheet instead, press q and fill in the file's `label` column with pass
+    or fail.
     """
-    done = stepeval_local.label(*results, output=output, ask=partial(_ask, _keys()), **options)
+    done = stepeval_local.label(*results, output=output, ask=partial(_ask, _keys(), []), **options)
     log.info("\n%s has labels for %d of %s.", output, done.labelled, counted(done.cases, "case"))
 
 
-def _ask(keys: Iterator[str], case: "stepeval_local.Case", number: int, cases: int) -> "Answer":
-    from stepeval_local.cli.display import case_in_full
+def _ask(
+    keys: Iterator[str],
+    cases_shown: list[int],
+    case: "stepeval_local.Case",
+    number: int,
+    cases: int,
+) -> "Answer":
+    from stepeval_local.render.terminal import case_in_full
 
-    click.clear()
+    if cases_shown:  # The first case leaves the notices above it in view.
+        click.clear()
+    cases_shown.append(number)
     print(f"Case {number} of {cases}\n\n{case_in_full(case)}\n")
     print("Would the candidate reach the goal, with no critical failure?")
     print("[y] yes   [n] no   [s] skip   [b] back   [q] quit", flush=True)
@@ -73,7 +84,7 @@ def _keys() -> Iterator[str]:
 
 def _keys_in(word: str) -> str:
     """Piped text is read by words, or the n of N/A and of unsure would be the key for no."""
-    from stepeval_local.scoring.labels.words import is_no_label
+    from stepeval_local.analysis.labels.words import is_no_label
 
     if word in ("yes", "no", *_KEYS.values()):
         return word[0]

@@ -1,15 +1,19 @@
-"""Options that several commands share, and help in groups."""
+"""What several commands share: options, help in groups, and exit statuses."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import Field, fields
-from typing import Any, TypeVar
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from stepeval_local._util.terminal import log
 from stepeval_local.judge.options import JudgeOptions
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+if TYPE_CHECKING:
+    from stepeval_local.runs.summary import Summary
 
 
 class Number(click.FloatRange):
@@ -75,3 +79,22 @@ def fail_under_option(group: str = "Options") -> Callable[[Function], Function]:
 
 def json_option(help: str = "Print one JSON object.") -> Callable[[Function], Function]:
     return option("--json", "as_json", is_flag=True, help=help)
+
+
+class Status(IntEnum):
+    DONE = 0
+    COULD_NOT_RUN = 1
+    INCOMPLETE = 3
+    BELOW_THRESHOLD = 4
+    INTERRUPTED = 130
+
+
+def status_of(runs: Sequence["Summary"], fail_under: float | None = None) -> Status:
+    """Each run must pass the threshold by itself, with errors and missing rows as failures."""
+    from stepeval_local.render.summary import why_below
+
+    for run in runs:
+        if fail_under is not None and not run.reaches(fail_under):
+            log.error(why_below(run, fail_under))
+            return Status.BELOW_THRESHOLD
+    return Status.DONE if all(run.is_complete for run in runs) else Status.INCOMPLETE

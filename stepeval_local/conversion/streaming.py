@@ -18,7 +18,7 @@ from stepeval_local.conversion.checkpoint import Checkpoint
 from stepeval_local.conversion.gguf_output import GgufOutput
 from stepeval_local.conversion.quants import tensor_type
 from stepeval_local.conversion.weights import Weight
-from stepeval_local.native.quantize import quantize
+from stepeval_local.native.quantized import quantize
 from stepeval_local.protocol.prompt import Prompt
 
 _THREADS = min(os.cpu_count() or 1, 32)

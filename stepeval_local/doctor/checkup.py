@@ -8,7 +8,7 @@ from importlib import metadata
 from stepeval_local import __version__
 from stepeval_local._util.errors import StepEvalError
 from stepeval_local._util.units import size_text
-from stepeval_local.doctor.check import Check
+from stepeval_local.doctor import Check
 from stepeval_local.models import cache
 
 

@@ -6,23 +6,23 @@ from dataclasses import replace
 from typing import Any
 
 from stepeval_local._util import defaults
+from stepeval_local._util.defaults import default_model
 from stepeval_local._util.errors import InputError, StepEvalError
 from stepeval_local._util.units import size_text
 from stepeval_local._util.waiting import result_of
-from stepeval_local.doctor.check import Check
+from stepeval_local.doctor import Check
 from stepeval_local.doctor.selftest import built_in_cases, run_self_test, self_test_path
 from stepeval_local.engine.gpus import choose_gpus, idle_gpu, install_command
 from stepeval_local.engine.machine import default_threads
 from stepeval_local.engine.planning import plan_for
 from stepeval_local.judge.judge import Judge
 from stepeval_local.judge.options import JudgeOptions
-from stepeval_local.judge.speeds import remember_speed
 from stepeval_local.model_format.model_file import ModelFile
 from stepeval_local.model_format.shape import QWEN3_8B_Q4_K_M
-from stepeval_local.models.default import default_model
 from stepeval_local.models.locate import find_converted, obtain
 from stepeval_local.native.devices import back_ends
 from stepeval_local.protocol.prompt import Prompt, load_prompt
+from stepeval_local.runs.speeds import remember_speed
 from stepeval_local.runtime.fit import least_cells
 
 _ONE_CASE_CELLS = 4096

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from inspect_ai.scorer import CORRECT, INCORRECT, Score, Scorer, Target, accuracy, scorer, stderr
 from inspect_ai.solver import TaskState
 
-from stepeval_local.datasets.inspect_log import inspect_replies
-from stepeval_local.datasets.single import case_from_values
+from stepeval_local._util import defaults
+from stepeval_local.inputs.cases import case_from_values
+from stepeval_local.inputs.inspect_log import inspect_replies
 from stepeval_local.judge.options import JudgeOptions
 
 if TYPE_CHECKING:
@@ -20,17 +21,28 @@ _loading = threading.Lock()
 
 
 @scorer(metrics=[accuracy(), stderr()])
-def stepeval(model: str | None = None, **options: Any) -> Scorer:
+def stepeval(
+    model: str | None = None,
+    *,
+    quant: str | None = None,
+    calibration: bool = True,
+    prompt: str | None = None,
+    max_tokens: int = defaults.MAX_TOKENS,
+    device: str = "auto",
+    threads: int | None = None,
+    memory: float | None = None,
+) -> Scorer:
     """Judge the completion as a procedure for the input's goal, with the target as reference.
 
     A procedure with no critical failure is correct, so accuracy is the valid-plan rate. The
     arguments are those of `Judge`.
     """
-    JudgeOptions(model, **options)  # A wrong one is refused before any sample runs.
+    # A wrong option is refused here, before any sample runs.
+    options = JudgeOptions(model, quant, calibration, prompt, max_tokens, device, threads, memory)
 
     def load() -> "Judge":
         with _loading:
-            return _shared_judge(model, **options)
+            return _shared_judge(options)
 
     async def score(state: TaskState, target: Target) -> Score:
         # Inspect keeps a text target as a list of one, so only a longer list is one of steps.
@@ -57,9 +69,9 @@ def stepeval(model: str | None = None, **options: Any) -> Scorer:
 
 
 @cache
-def _shared_judge(model: str | None, **options: Any) -> "Judge":
+def _shared_judge(options: JudgeOptions) -> "Judge":
     """One for all samples and tasks, until the process ends."""
     # Inspect loads this module in every run, whether or not the scorer is used.
     from stepeval_local.judge.judge import Judge
 
-    return Judge(model, **options)
+    return Judge(**vars(options))

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from queue import Queue
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from stepeval_local._util import defaults
 from stepeval_local._util.errors import StepEvalError
@@ -17,19 +17,31 @@ from stepeval_local._util.waiting import next_from, result_of
 from stepeval_local.engine.gpus import choose_gpus
 from stepeval_local.engine.request import Activity, Completion, Request
 from stepeval_local.engine.worker import Worker
-from stepeval_local.judge.gate import Gate
 from stepeval_local.judge.options import JudgeOptions
 from stepeval_local.judge.outcome import Outcomes
 from stepeval_local.models import cache
 from stepeval_local.models.locate import locate
 from stepeval_local.models.source import Conversion
 from stepeval_local.protocol.case import AnyCase, BadCase, Case, by_goal, size_problem, snapshot
+from stepeval_local.protocol.prompt import PromptChoice
 from stepeval_local.records.result import Result, in_order
 from stepeval_local.runtime.fit import Resources
 from stepeval_local.runtime.runtime import Runtime
 
 Job = Future[Any]  # One call's work. The engine drops it once the future is done or cancelled.
 Jobs = dict[Job, "Judge"]  # The engine's thread holds this, so a pending job keeps its judge alive.
+
+
+class Gate(Protocol):
+    """Lets a caller stop a job early without losing the work under way.
+
+    The engine's thread calls it with a case's index.
+    """
+
+    def start(self, index: int) -> None: ...
+
+    def admits(self, index: int) -> bool:
+        """True for a case that has started. Once false for a case, it must stay so."""
 
 
 class Judge:
@@ -40,9 +52,21 @@ class Judge:
     """
 
     def __init__(
-        self, model: str | os.PathLike[str] | None = None, *, held_bytes: int = 0, **options: Any
+        self,
+        model: str | os.PathLike[str] | None = None,
+        *,
+        quant: str | None = None,
+        calibration: bool = True,
+        prompt: PromptChoice = None,
+        max_tokens: int = defaults.MAX_TOKENS,
+        device: str = "auto",
+        threads: int | None = None,
+        memory: float | None = None,
+        held_bytes: int = 0,
     ) -> None:
-        chosen = JudgeOptions(model, **options)
+        chosen = JudgeOptions(
+            model, quant, calibration, prompt, max_tokens, device, threads, memory
+        )
         choose_gpus(chosen.device)  # A missing device is refused before a long download.
         resources = Resources(chosen.device, chosen.threads, chosen.memory, held_bytes)
         check_fit = partial(resources.plan, max_tokens=chosen.max_tokens)
@@ -149,6 +173,9 @@ class Judge:
 
     def activity(self) -> Activity:
         return self._worker.activity()
+
+    def __repr__(self) -> str:
+        return f"<Judge: {self.info} on {self.info.device}>"
 
     def close(self) -> None:
         """Stop all work and give the memory back."""

@@ -28,8 +28,9 @@ class JudgeOptions:
     prompt: Any = _option(
         "Model", "Use this prompt in place of the model's own.", metavar="FILE|generic|brief"
     )
-    # The card says 2,048, then a retry with more. In greedy decoding, a retry is just going on.
-    max_tokens: int = _option("Model", "The longest answer.", 4096, metavar="N", most=2**31)
+    max_tokens: int = _option(
+        "Model", "The longest answer.", defaults.MAX_TOKENS, metavar="N", most=2**31
+    )
     device: str = _option("Machine", default="auto", choices=defaults.DEVICES)
     threads: int | None = _option("Machine", "[default: one for each core]", metavar="N", most=512)
     memory: float | None = _option(

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from stepeval_local._util import defaults
+from stepeval_local._util.defaults import default_model
 from stepeval_local._util.errors import InputError, StepEvalError
 from stepeval_local._util.terminal import log
 from stepeval_local.model_format.model_file import ModelFile, read_model_file
-from stepeval_local.models.default import default_model
 from stepeval_local.models.source import Conversion, ModelSource
 from stepeval_local.protocol.prompt import Prompt, PromptChoice, load_prompt
 
@@ -31,12 +31,21 @@ def obtain(
     model: str, quant: str | None, prompt: Prompt | None, conversion: Conversion = _BY_DEFAULT
 ) -> ModelFile:
     """The model's file, downloaded and converted first if need be."""
-    found = find_converted(model, quant, prompt, conversion.calibration)
-    if found and (named_files(model) or not _should_calibrate(model, found, conversion)):
+    if found := ready_file(model, quant, prompt, conversion):
         return found
     quants = [(quant or defaults.QUANT).lower()]
     [path] = ModelSource(model).convert_to_cache(quants, prompt, conversion)
     return read_model_file(path)
+
+
+def ready_file(
+    model: str, quant: str | None, prompt: Prompt | None, conversion: Conversion
+) -> ModelFile | None:
+    """The file that would judge, or None if it has yet to be made."""
+    found = find_converted(model, quant, prompt, conversion.calibration)
+    if found and (named_files(model) or not _should_calibrate(model, found, conversion)):
+        return found
+    return None
 
 
 def find_converted(

@@ -14,6 +14,7 @@ from stepeval_local.protocol.verdict import Failure
 # Up to the character that shows whether the list is empty. No string can spell this: inside
 # one, the key's closing quote would have a backslash before it.
 _VERDICT = re.compile(rb'"critical_failures"\s*:\s*\[\s*(\S)')
+_REASONING = re.compile(r'"reasoning"\s*:\s*"((?:[^"\\]|\\[^u]|\\u[0-9a-fA-F]{4})*+)')
 
 
 class InvalidAnswer(Exception):
@@ -68,3 +69,9 @@ def assess(text: bytes, overrides: Iterable[tuple[range, bytes]], case: Case) ->
 def _first_in_list(text: bytes) -> bytes | None:
     found = _VERDICT.search(text)
     return found[1] if found else None
+
+
+def reasoning_so_far(text: bytes) -> str:
+    """The grammar has let only whole escapes through, but for one at the very end."""
+    found = _REASONING.search(text.decode(errors="ignore"))
+    return str(json.loads(f'"{found[1]}"', strict=False)) if found else ""

@@ -15,12 +15,17 @@ LeftOutKind = Literal["trace", "front_matter", "title", "courtesy", "markup"]
 # A row with a fault, or a change to a file that only a person can check.
 BadCaseKind = Literal["input", "needs_review"]
 
+_KINDS_IN_WORDS = {
+    "trace": "reasoning",
+    "front_matter": "front matter",
+    "courtesy": "greeting or sign-off",
+}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LeftOut:
-    """Something that came off a procedure's text. Of a reasoning trace, only the length is kept."""
+    """Text that was removed from a procedure. For a reasoning trace, only the length is kept."""
 
     side: Literal["reference", "candidate"] = "candidate"
     kind: LeftOutKind
@@ -29,24 +34,7 @@ class LeftOut:
 
     def __str__(self) -> str:
         what = f"of {self.characters:,} characters" if self.text is None else f'"{self.text}"'
-        return f"the {self.side}'s {self.kind.replace('_', ' ')} {what}"
-
-
-@dataclass(frozen=True, slots=True)
-class RunPosition:
-    """Where a case stands in its run. `row` is one-based; `rows` counts all shards."""
-
-    name: str
-    input_sha256: str | None
-    row: int
-    rows: int | None  # Unknown for a stream.
-    cases_sha256: str | None = None  # Of all cases as they were read: one file can give several.
-    sample: int | None = None
-    seed: int | None = None
-    shard: str | None = None
-    # With the shard's goals in their seeded order, its rows up to and including this row's goal.
-    order: int | None = None
-    unchanged: int | None = None  # Of two folders, the documents that needed no judging.
+        return f"the {self.side}'s {_KINDS_IN_WORDS.get(self.kind, self.kind)} {what}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +47,8 @@ class Case:
     id: Any = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
     left_out: Sequence[LeftOut] = field(default=(), compare=False, kw_only=True)
-    run: RunPosition | None = field(default=None, compare=False, kw_only=True)
+    # If the case was read from a record, its result is given the same place as that record.
+    origin: Any = field(default=None, compare=False, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         # The caller may go on changing its own lists while this case waits to be judged.
@@ -78,7 +67,7 @@ class BadCase:
     id: Any = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
     left_out: Sequence[LeftOut] = field(default=(), compare=False, kw_only=True)
-    run: RunPosition | None = field(default=None, compare=False, kw_only=True)
+    origin: Any = field(default=None, compare=False, repr=False, kw_only=True)
     kind: BadCaseKind = field(default="input", kw_only=True)
 
 
@@ -126,7 +115,7 @@ def checked(case: AnyCase) -> AnyCase:
         case.candidate_steps if _is_steps(case.candidate_steps) else None,
         case.id,
         case.metadata,
-        run=case.run,
+        origin=case.origin,
     )
 
 

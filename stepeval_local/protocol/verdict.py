@@ -1,6 +1,6 @@
 """What StepEval finds."""
 
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Sized
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,8 +18,3 @@ class Failure:
 
 def verdict_of(failures: Sized) -> Verdict:
     return "has_failure" if len(failures) else "no_failure"
-
-
-def cited_steps(steps: Sequence[str] | None, numbers: Iterable[int]) -> dict[int, str]:
-    """Each step once, by its number. A record that was edited may cite one that it lacks."""
-    return {n: steps[n - 1] for n in numbers if steps and 1 <= n <= len(steps)}

@@ -1,1 +1,1 @@
-"""A result and its forms, the runs that results make up, and their summary."""
+"""A result, and the records that hold it in a results file."""

@@ -3,18 +3,21 @@
 import json
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
 from stepeval_local._util.errors import InputError
 from stepeval_local._util.terminal import log
+from stepeval_local._util.units import MIB
 from stepeval_local.records.result import FORMAT, Result
 
 _RECORD_START = f'{{"format": {FORMAT}, "id": '.encode()
+_LONGEST_FIRST_LINE = 64 * MIB
 
 
 def read_results(path: str | PathLike[str]) -> list[Result]:
-    """Every whole record. A last line that an interruption tore is not one, and is passed over."""
+    """Read every record. A last line that an interruption cut short is skipped."""
     if path == "-":
         return _parse(sys.stdin.buffer, "stdin")
     try:
@@ -22,6 +25,30 @@ def read_results(path: str | PathLike[str]) -> list[Result]:
             return _parse(lines, str(path))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def first_result(path: Path) -> Result | None:
+    """Read only the first record. Return None for a file that is absent or holds something else."""
+    with suppress(OSError, ValueError, RecursionError):
+        if path.is_file():
+            return Result.from_dict(json.loads(_first_lines(path)[0]))
+    return None
+
+
+def holds_results(path: Path) -> bool:
+    """Whether a file is meant as a results file, even if it is empty or its start is damaged."""
+    first, second = _first_lines(path)
+    has_record = any(b'"format"' in line and b'"verdict"' in line for line in (first, second))
+    return has_record or _begins_like_a_record(first)
+
+
+def _first_lines(path: Path) -> tuple[bytes, bytes]:
+    with path.open("rb") as file:
+        return file.readline(_LONGEST_FIRST_LINE), file.readline(_LONGEST_FIRST_LINE)
+
+
+def _begins_like_a_record(line: bytes) -> bool:
+    return _RECORD_START.startswith(line[: len(_RECORD_START)])
 
 
 def _parse(lines: Iterable[bytes], name: str) -> list[Result]:
@@ -44,13 +71,12 @@ def _parse(lines: Iterable[bytes], name: str) -> list[Result]:
 
 
 def _is_torn(line: bytes, error: Exception, follows_records: bool) -> bool:
-    """Only a last line can be. Alone in its file, it must at least begin like a record."""
-    begins_like_one = _RECORD_START.startswith(line[: len(_RECORD_START)])
+    """Only the last line can be cut short. If it is the only one, it must begin like a record."""
     holds_a_whole_one = getattr(error, "msg", None) == "Extra data"
     is_last = not line.endswith(b"\n")
-    return is_last and not holds_a_whole_one and (follows_records or begins_like_one)
+    return is_last and not holds_a_whole_one and (follows_records or _begins_like_a_record(line))
 
 
 def _foreign(number: int, name: str, reason: object, earlier: list[Result]) -> InputError:
-    remedy = "Mend or delete that line." if earlier else "`judge -o` did not write this file."
+    remedy = "Correct or delete that line." if earlier else "`judge -o` did not write this file."
     return InputError(f"Line {number} of {name} is not a record: {reason}. {remedy}")

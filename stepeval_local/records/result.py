@@ -1,16 +1,17 @@
 """What judging one case gives, and its form as a line of a results file."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 import msgspec
 
-from stepeval_local.protocol.case import AnyCase, BadCase, BadCaseKind, LeftOut, RunPosition
+from stepeval_local._util import dotted
+from stepeval_local._util.terminal import one_line
+from stepeval_local.protocol.case import AnyCase, BadCase, BadCaseKind, LeftOut
 from stepeval_local.protocol.verdict import Failure, Verdict, verdict_of
-from stepeval_local.records.annotations import annotate, annotations_in
-from stepeval_local.records.notebook import record_html
+from stepeval_local.records.run_spec import RunPosition
 
 FORMAT = 1
 COPY_ONE_FILE = (
@@ -19,6 +20,8 @@ COPY_ONE_FILE = (
 )
 
 ErrorKind = Literal["input", "needs_review", "too_long", "truncated", "invalid_answer", "runtime"]
+# How many names lead to a field inside each of the record's parts.
+_DEPTHS = {"error": 1, "usage": 1, "run": 1, "judge": 1, "critical_failures": 2}
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +78,13 @@ def quant_in_words(quant: str, calibrated: bool) -> str:
     return f"{quant}, not calibrated" if quant == "Q4_K_M" else quant
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+class CitedStep(NamedTuple):
+    side: Literal["reference", "candidate"]
+    number: int
+    text: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
 class Result:
     """A verdict or an error, never both, with the case and the judge behind it."""
 
@@ -92,7 +101,7 @@ class Result:
     usage: Usage = Usage()
     run: RunPosition | None = None
     judge: JudgeInfo
-    # What a user added to the record.
+    # The fields that a user added. One inside a field of ours has a path, such as `usage.cost`.
     annotations: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     @classmethod
@@ -106,7 +115,7 @@ class Result:
             candidate_steps=case.candidate_steps,
             metadata=case.metadata,
             left_out=list(case.left_out),
-            run=case.run,
+            run=case.origin,
             judge=judge,
         )
 
@@ -119,6 +128,14 @@ class Result:
     def needs_review(self) -> bool:
         """Whether it is about a change to a file that a person must look at."""
         return self.error is not None and self.error.kind == "needs_review"
+
+    def cited_steps(self, failure: Failure) -> list[CitedStep]:
+        """List the steps that a failure cites. An edited record may cite some that it lacks."""
+        reference, candidate = self.reference_steps or [], self.candidate_steps or []
+        return [
+            *(CitedStep("reference", *step) for step in _numbered(reference, failure.L1_steps)),
+            *(CitedStep("candidate", *step) for step in _numbered(candidate, failure.L2_steps)),
+        ]
 
     def to_json(self) -> str:
         """One line of ASCII, which no text in a case or an answer can break."""
@@ -135,8 +152,19 @@ class Result:
         record: dict[str, Any] = json.loads(self.to_json())
         return record
 
+    def __repr__(self) -> str:
+        outcome = f"error={self.error.kind!r}" if self.error else f"verdict={self.verdict!r}"
+        return f"Result(id={self.id!r}, {outcome}, goal={one_line(self.goal, 60)!r})"
+
+    def __str__(self) -> str:
+        from stepeval_local.render.terminal import result_in_full
+
+        return result_in_full(self)
+
     def _repr_html_(self) -> str:
-        return record_html(self.to_dict(), str(self.judge))
+        from stepeval_local.render.notebook import result_html
+
+        return result_html(self)
 
     @classmethod
     def from_dict(cls, record: Mapping[str, Any]) -> Self:
@@ -172,9 +200,41 @@ def in_order(results: Iterable[tuple[int, Result]]) -> Iterator[Result]:
     yield from (early[index] for index in sorted(early))  # Those after a gap.
 
 
+def _numbered(steps: Sequence[str], numbers: Iterable[int]) -> Iterable[tuple[int, str]]:
+    return {n: steps[n - 1] for n in numbers if 1 <= n <= len(steps)}.items()
+
+
 def _plain(value: Any) -> Any:
     if hasattr(value, "__dataclass_fields__"):
         return {name: getattr(value, name) for name in value.__dataclass_fields__}
     if isinstance(value, Mapping):
         return dict(value)
     return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def is_nested(path: str) -> bool:
+    return "." in path and path.partition(".")[0] in _DEPTHS
+
+
+def annotations_in(record: Mapping[str, Any], known: Mapping[str, Set[str]]) -> dict[str, Any]:
+    """`known` has our own fields for each part, and under "" those of the record itself."""
+    parts = [
+        ("", "", record),
+        *((name, f"{name}.", record[name]) for name in _DEPTHS if name in record),
+    ]
+    failures = enumerate(record.get("critical_failures") or [])
+    parts += [("critical_failures", f"critical_failures.{n}.", each) for n, each in failures]
+    return {
+        prefix + name: part[name]
+        for kind, prefix, part in parts
+        if isinstance(part, dict) and not part.keys() <= known[kind]
+        for name in part
+        if name not in known[kind]
+    }
+
+
+def annotate(record: dict[str, Any], annotations: Mapping[str, Any]) -> None:
+    for path, value in annotations.items():
+        *parents, name = path.split(".", _DEPTHS[path.partition(".")[0]] if is_nested(path) else 0)
+        if isinstance(part := dotted.pick(record, ".".join(parents)) if parents else record, dict):
+            part[name] = value

@@ -1,1 +1,1 @@
-"""`judge_dataset`: choosing rows, resuming, the dry run and Ray."""
+"""Runs and studies: their files, choosing their rows, and judging those here or on Ray."""

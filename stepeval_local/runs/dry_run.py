@@ -1,97 +1,121 @@
-"""How the inputs were understood and how long they would take, found without a model."""
+"""How the inputs were understood and how much is left to judge, found without loading a model."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from operator import itemgetter
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from stepeval_local._util.statistics import wilson
-from stepeval_local.judge.options import JudgeOptions
-from stepeval_local.judge.speeds import known_speed
 from stepeval_local.protocol.case import BadCase, Case, case_key, goal_key, size_problem
-from stepeval_local.runs.selection import Selection
+from stepeval_local.runs.active import ActiveRun
+from stepeval_local.runs.speeds import Speed
+from stepeval_local.runs.study import Study
 
-Placed = tuple[str, Case]  # With its place in the file.
+
+class BadRow(NamedTuple):
+    place: str
+    problem: str
+    kind: str
 
 
-@dataclass(frozen=True)
-class Reading:
-    """One input's."""
+@dataclass(frozen=True, repr=False)
+class Preview:
+    """How one input was understood."""
 
     name: str
     notes: list[str]
     fields: dict[str, str]
-    cases: list[Placed]
-    bad_rows: list[dict[str, str]]
+    cases: list[tuple[str, Case]]  # Each with its place in the file.
+    bad_rows: list[BadRow]
+    to_judge: list[Case]  # The distinct cases that have no verdict yet.
 
     @classmethod
-    def of(cls, chosen: Selection) -> Self:
-        dataset, cases, bad_rows = chosen.dataset, [], []
-        for place, case in zip(chosen.places, chosen.cases, strict=True):
-            if problem := case.problem if isinstance(case, BadCase) else size_problem(case):
-                kind = case.kind if isinstance(case, BadCase) else "too_long"
-                bad_rows.append({"place": place, "problem": problem, "kind": kind})
-            elif isinstance(case, Case):
-                cases.append((place, case))
-        fields = {role: path for role, path in asdict(dataset.fields).items() if path}
-        return cls(dataset.name, dataset.notes(), fields, cases, bad_rows)
+    def of(cls, run: ActiveRun) -> Self:
+        cases, bad_rows = [], []
+        for row in run.rows.values():
+            if isinstance(row.case, BadCase):
+                bad_rows.append(BadRow(row.place, row.case.problem, row.case.kind))
+            elif problem := size_problem(row.case):
+                bad_rows.append(BadRow(row.place, problem, "too_long"))
+            else:
+                cases.append((row.place, row.case))
+        fields = {role: path for role, path in asdict(run.dataset.fields).items() if path}
+        to_judge = {key: case for _, case in cases if (key := case_key(case)) in run.waiting}
+        return cls(run.spec.name, run.notes(), fields, cases, bad_rows, [*to_judge.values()])
 
     def to_dict(self) -> dict[str, Any]:
         cases = self.cases
+        first_case = asdict(cases[0][1]) if cases else None
         return {
             "rows": len(cases) + len(self.bad_rows),
             "distinct_cases": len({case_key(case) for _, case in cases}),
+            "to_judge": len(self.to_judge),
             "fields": self.fields,
-            "first_case": asdict(cases[0][1]) if cases else None,
-            "steps": {side: _extremes(cases, side) for side in ("reference", "candidate") if cases},
+            "first_case": first_case and {n: v for n, v in first_case.items() if n != "origin"},
+            "steps": {side: self._extremes(side) for side in ("reference", "candidate") if cases},
             "left_out": [
                 {"place": place, "id": case.id, "left_out": [*map(asdict, case.left_out)]}
                 for place, case in cases
                 if case.left_out
             ],
-            "bad_rows": self.bad_rows,
+            "bad_rows": [row._asdict() for row in self.bad_rows],
         }
+
+    def _extremes(self, side: str) -> dict[str, dict[str, Any]]:
+        counts = [(len(getattr(case, f"{side}_steps")), place) for place, case in self.cases]
+        ends = {"fewest": min(counts, key=itemgetter(0)), "most": max(counts, key=itemgetter(0))}
+        return {name: {"steps": steps, "place": place} for name, (steps, place) in ends.items()}
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """For a run from the start. `goals` is how many of them the time limit would cover."""
-
-    seconds: float
+    seconds: float  # For the cases that are left.
     measured_on_cases: int
-    goals: int
+    goals: int  # How many would be done when the time limit is reached.
     all_goals: int
     margin: float  # Half the width of a VPR's 95% interval on that many goals, at its widest.
 
 
-@dataclass(frozen=True)
-class DryRun:
-    readings: list[Reading]
-    estimate: Estimate | None  # Once a speed has been measured on this machine.
+@dataclass(frozen=True, repr=False)
+class DryRun(Study):
+    """A study as it stands before any judging. Its runs have only the records that exist."""
 
-    @classmethod
-    def of(cls, chosen: Sequence[Selection], options: JudgeOptions, limit: float | None) -> Self:
-        readings, speed = [*map(Reading.of, chosen)], known_speed(options)
-        cases = list({case_key(case): case for each in readings for _, case in each.cases}.values())
-        if not speed or not cases:
-            return cls(readings, None)
-        seconds, goals = speed.seconds_for(cases), len(set(map(goal_key, cases)))
-        covered = max(1, min(goals, int(goals * limit / seconds))) if limit else goals
-        return cls(
-            readings, Estimate(seconds, speed.cases, covered, goals, wilson(0.5, covered)[1] - 0.5)
-        )
+    previews: list[Preview]
+    to_judge: int  # The distinct cases that have no verdict yet.
+    estimate: Estimate | None  # There is none until a speed has been measured on this machine.
+
+    @staticmethod
+    def before(
+        runs: Sequence[ActiveRun], speed: Speed | None, time_limit: float | None
+    ) -> "DryRun":
+        previews = [*map(Preview.of, runs)]
+        left = list({case_key(case): case for each in previews for case in each.to_judge}.values())
+        goals = len({goal_key(case) for each in previews for _, case in each.cases})
+        estimate = _estimate(left, goals, speed, time_limit) if speed and left else None
+        return DryRun([run.to_run() for run in runs], previews, len(left), estimate)
 
     @property
-    def bad_rows(self) -> list[dict[str, str]]:
-        return [row for each in self.readings for row in each.bad_rows]
+    def bad_rows(self) -> list[BadRow]:
+        return [row for each in self.previews for row in each.bad_rows]
 
     def to_dict(self) -> dict[str, Any]:
-        runs = {each.name: each.to_dict() for each in self.readings}
+        runs = {each.name: each.to_dict() for each in self.previews}
         found = {"runs": runs} if len(runs) > 1 else next(iter(runs.values()))
-        return found | {"estimate": self.estimate and asdict(self.estimate)}
+        estimate = self.estimate and asdict(self.estimate)
+        return found | {"to_judge": self.to_judge, "estimate": estimate}
+
+    def __repr__(self) -> str:
+        names = [run.name for run in self.runs]
+        return f"DryRun({names}, to_judge={self.to_judge}, bad_rows={len(self.bad_rows)})"
+
+    def __str__(self) -> str:
+        from stepeval_local.render.dry_run import dry_run_text
+
+        return dry_run_text(self)
 
 
-def _extremes(cases: Sequence[Placed], side: str) -> dict[str, dict[str, Any]]:
-    counts = [(len(getattr(case, f"{side}_steps")), place) for place, case in cases]
-    ends = {"fewest": min(counts, key=itemgetter(0)), "most": max(counts, key=itemgetter(0))}
-    return {name: {"steps": steps, "place": place} for name, (steps, place) in ends.items()}
+def _estimate(left: Sequence[Case], goals: int, speed: Speed, time_limit: float | None) -> Estimate:
+    seconds, goals_left = speed.seconds_for(left), len(set(map(goal_key, left)))
+    share = min(1, time_limit / seconds) if time_limit else 1
+    covered = goals - goals_left + max(1, int(goals_left * share))
+    return Estimate(seconds, speed.cases, covered, goals, wilson(0.5, covered)[1] - 0.5)

@@ -1,27 +1,23 @@
 """One judge working through the rows that wait, in all runs of a study at once."""
 
-import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
-from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
-from itertools import accumulate, chain
+from itertools import chain
 from typing import Protocol
 
 from stepeval_local._util.errors import StepEvalError
-from stepeval_local._util.progress import progress
+from stepeval_local._util.progress import Glimpse, progress
 from stepeval_local._util.units import MIB
 from stepeval_local.engine.request import Activity
-from stepeval_local.judge.gate import Gate
 from stepeval_local.judge.options import JudgeOptions
-from stepeval_local.models.default import default_model
+from stepeval_local.protocol.answer import reasoning_so_far
 from stepeval_local.protocol.case import AnyCase, CaseKey, case_key
-from stepeval_local.protocol.prompt import shipped_prompt
 from stepeval_local.records.result import JudgeInfo, Result, in_order
+from stepeval_local.runs.active import ActiveRun
 from stepeval_local.runs.deadline import Deadline
-from stepeval_local.runs.glimpse import glimpse_of
-from stepeval_local.runs.run import OpenRun
+from stepeval_local.runs.selection import Row
 
 
 class Evaluator(Protocol):
@@ -32,25 +28,8 @@ class Evaluator(Protocol):
     def activity(self) -> Activity: ...
 
     def evaluate_unordered(
-        self, cases: Sequence[AnyCase], gate: Gate | None = None
+        self, cases: Sequence[AnyCase], gate: Deadline | None = None
     ) -> Generator[tuple[int, Result], None, None]: ...
-
-
-def options_to_resume(options: JudgeOptions, earlier: JudgeInfo) -> JudgeOptions:
-    """Where the same options could now mean another file or prompt, a run keeps its own."""
-    from stepeval_local.models.locate import calibrated_files, named_files
-
-    if options.prompt == "generic" and earlier.prompt_sha256 == shipped_prompt("brief").sha256:
-        options = replace(options, prompt="brief")  # It was called generic until release 0.3.
-    model = os.fspath(options.model or default_model())
-    if named_files(model) or not options.calibration:
-        return options
-    if not earlier.calibrated:
-        return replace(options, calibration=False)
-    for file in calibrated_files(model, options.quant, options.prompt):
-        if file.fingerprint == earlier.fingerprint:
-            return replace(options, model=file.path)
-    return options
 
 
 def open_evaluator(
@@ -68,31 +47,36 @@ def open_evaluator(
     return RayJudge(ray, options)
 
 
-def waiting_cases(runs: Sequence[OpenRun], draws: Sequence[Sequence[int]] | None) -> list[AnyCase]:
-    """Each distinct case once: in the order of its draw, or else in input order."""
-    distinct: dict[CaseKey, tuple[int, AnyCase]] = {}
-    for number, run in enumerate(runs):
-        for key, [index, *_] in run.waiting.items():
-            distinct.setdefault(key, (draws[number][index] if draws else 0, run.cases[index]))
-    return [case for _, case in sorted(distinct.values(), key=lambda drawn: drawn[0])]
+def waiting_cases(runs: Sequence[ActiveRun]) -> list[AnyCase]:
+    """List each distinct case once. Runs that can be resumed go in the order of their draws."""
+    distinct: dict[CaseKey, Row] = {}
+    for run in runs:
+        for key, [number, *_] in run.waiting.items():
+            distinct.setdefault(key, run.rows[number])
+    rows = list(distinct.values())
+    if runs[0].file:
+        rows.sort(key=lambda row: row.draw)
+    return [row.case for row in rows]
 
 
 def evaluate(
     judge: Evaluator,
-    runs: Sequence[OpenRun],
-    cases: Sequence[AnyCase],
-    end: float | None,
+    runs: Sequence[ActiveRun],
+    deadline: Deadline | None,
     on_result: Callable[[Result], object],
     ordered: bool,
 ) -> list[Result]:
-    """Judge `cases` until the clock's `end`, and return the answers."""
-    deadline, answers = Deadline(cases, end) if end else None, []
-    starts = list(accumulate((len(run.cases) for run in runs), initial=0))
+    """Judge the waiting cases until they are done or the time is up. Return the answers."""
+    cases, answers = waiting_cases(runs), []
+    if deadline:
+        deadline.watch(cases)
+    all_rows = ((run, number) for run in runs for number in sorted(run.rows))
+    places = {row: place for place, row in enumerate(all_rows)}
     known = [
-        (start + index, record)
-        for start, run in zip(starts, runs, strict=False)
-        for index, record in run.records.items()
-        if ordered or record.error or _is_looked_at(record)
+        (places[run, number], record)
+        for run in runs
+        for number, record in sorted(run.records.items())
+        if ordered or _is_worth_showing(run, number)
     ]
     glimpse = partial(glimpse_of, judge.activity, is_alone=len(cases) == 1)
     with (
@@ -101,31 +85,44 @@ def evaluate(
     ):
 
         def new_records() -> Iterator[tuple[int, Result]]:
-            for which, answer in judged if cases else ():
+            for index, answer in judged if cases else ():
                 answers.append(answer)
                 advance(1)
                 if deadline:
-                    deadline.finish(which)
+                    deadline.finish(index)
                 # All runs have it on disk before a caller, who may fail, hears of any.
-                finished = [run.finish(case_key(cases[which]), answer) for run in runs]
-                for start, records in zip(starts, finished, strict=False):
-                    yield from ((start + index, record) for index, record in records)
+                key = case_key(cases[index])
+                finished = [(run, number) for run in runs for number in run.finish(key, answer)]
+                yield from ((places[run, number], run.records[number]) for run, number in finished)
 
         records = chain(known, new_records())
         for record in in_order(records) if ordered else (record for _, record in records):
             on_result(record)
-    for run in runs if answers else ():
-        run.tidy()
+    if answers:
+        for run in runs:
+            run.sort_file()
     return answers
 
 
-def _is_looked_at(record: Result) -> bool:
-    """A lone case or a document is shown again on resuming. A dataset's rows are too many."""
-    return bool(record.run and (record.run.rows == 1 or record.run.unchanged is not None))
+def _is_worth_showing(run: ActiveRun, number: int) -> bool:
+    """Errors, documents and a lone case are shown again on resuming. Other rows are too many."""
+    is_looked_at = run.spec.rows == 1 or run.spec.is_of_documents
+    return is_looked_at or number not in run.resumed_rows or bool(run.records[number].error)
 
 
 def _held_bytes(cases: Sequence[AnyCase]) -> int:
-    """What the cases and their records will take: from the input alone, to be repeatable."""
+    """Estimate the memory of the cases and their records. Measuring it would not be repeatable."""
     procedures = (s or [] for case in cases for s in (case.reference_steps, case.candidate_steps))
     size = sum(3000 + 4 * sum(map(len, steps)) for steps in procedures)
     return size // (32 * MIB) * 32 * MIB
+
+
+def glimpse_of(ask: Callable[[], Activity], is_alone: bool) -> Glimpse:
+    """Say what the engine is doing, for a person who is waiting."""
+    now = ask()
+    if now.prefix_done < 1:
+        once = f", which is kept for next time: {now.prefix_done:.0%}" if now.prefix_done else ""
+        return Glimpse(phase=f"Reading the prompt{once}")
+    if is_alone:
+        return Glimpse(0, "Writing" if now.text else "Reading the case", reasoning_so_far(now.text))
+    return Glimpse(now.under_way)

@@ -1,25 +1,73 @@
-"""The names of a study's runs, and the files that keep them."""
+"""Which name and which results file each input gets, and whether a file there is really its own."""
 
 import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+from stepeval_local import __version__
 from stepeval_local._util.errors import InputError
 from stepeval_local._util.files import Source
+from stepeval_local._util.units import counted
+from stepeval_local.protocol.case import AnyCase, case_key
+from stepeval_local.records.run_spec import RunSpec
+from stepeval_local.runs.results_file import ResultsFile, files_of, spec_of_run_in
 
 
-def run_names(own: Sequence[str], files: Sequence[Source], given: Sequence[str]) -> list[str]:
-    """Those given, or each input's own. Where those clash, their folders tell them apart."""
-    if given and len(given) != len(own):
-        raise InputError(f"Give --name once for each of the {len(own)} inputs, or not at all.")
-    names, uses = list(given or own), Counter(own)
-    if not given and len(uses) < len(own):
-        folders = (Path(file).resolve().parent.name for file in files)
-        names = [
-            f"{f}-{name}" if uses[name] > 1 else name for f, name in zip(folders, own, strict=True)
-        ]
+class Input(NamedTuple):
+    name: str
+    path: Path | None  # A pipe has none.
+    sha256: str | None = None
+
+    @property
+    def possible_names(self) -> list[str]:
+        """Its folder's name is added if another input has the same name."""
+        return [self.name, f"{self.path.parent.name}-{self.name}"] if self.path else [self.name]
+
+
+@dataclass(frozen=True)
+class Output:
+    """What `-o` names: one results file, or a folder with a file for each run."""
+
+    path: Path
+    is_folder: bool
+
+    @staticmethod
+    def of(output: Source, runs: int) -> "Output":
+        path = Path(output)
+        is_folder = path.is_dir() or os.fspath(output).endswith(("/", os.sep))
+        if runs > 1 and not is_folder and (path.exists() or path.suffix == ".jsonl"):
+            raise InputError(f"With several inputs, -o names a folder, which {output} is not.")
+        return Output(path, is_folder or runs > 1)
+
+    def file_for(self, name: str) -> Path:
+        """A name such as meta/llama:8b changes only here, and stays as it is in the records."""
+        file_name = re.sub(r'[\x00-\x1f\\/:*?"<>|]', "-", name) + ".jsonl"
+        path = self.path / file_name if self.is_folder else self.path
+        return path.resolve() if path.is_symlink() else path
+
+    def files_for(self, names: Sequence[str], inputs: Sequence[Source]) -> list[Path]:
+        paths = [self.file_for(name) for name in names]
+        if len(set(paths)) < len(paths):
+            raise InputError("Two runs' names would give one file. Choose others with --name.")
+        files = [each for each in inputs if Path(each).is_file()]
+        if any(path.is_file() and any(map(path.samefile, files)) for path in paths):
+            raise InputError("-o names the input file. Choose another.")
+        return paths
+
+    def all_files_for(self, names: Sequence[str]) -> list[Path]:
+        return [path for name in names for path in files_of(self.file_for(name))]
+
+
+def run_names(inputs: Sequence[Input], given: Sequence[str], output: Output | None) -> list[str]:
+    """Use the names given, or else the inputs' own. A run in a folder keeps its name."""
+    if given and len(given) != len(inputs):
+        raise InputError(f"Give --name once for each of the {len(inputs)} inputs, or not at all.")
+    names = list(given) or _own_names(inputs, output if output and output.is_folder else None)
     [(commonest, count)] = Counter(name.casefold() for name in names).most_common(1)
     if count > 1 or not all(name.strip() for name in names):
         raise InputError(
@@ -29,23 +77,82 @@ def run_names(own: Sequence[str], files: Sequence[Source], given: Sequence[str])
     return names
 
 
-def results_paths(output: Source, names: Sequence[str], inputs: Sequence[Source]) -> list[Path]:
-    is_folder = Path(output).is_dir() or os.fspath(output).endswith(("/", os.sep))
-    if (
-        len(names) > 1
-        and not is_folder
-        and (Path(output).exists() or Path(output).suffix == ".jsonl")
-    ):
-        raise InputError(f"With several inputs, -o names a folder, which {output} is not.")
-    paths = [Path(output)]
-    if is_folder or len(names) > 1:
-        # A name such as meta/llama:8b stays as it is in the records.
-        paths = [
-            Path(output, re.sub(r'[\x00-\x1f\\/:*?"<>|]', "-", name) + ".jsonl") for name in names
-        ]
-    if len(set(paths)) < len(paths):
-        raise InputError("Two runs' names would give one file. Choose others with --name.")
-    files = [each for each in inputs if Path(each).is_file()]
-    if any(path.is_file() and any(map(path.samefile, files)) for path in paths):
-        raise InputError("-o names the input file. Choose another.")
-    return paths
+def path_from(folder: Path, target: Path | None) -> str | None:
+    """A relative path stays right when a project is moved, and names no home folder."""
+    if target is None:
+        return None
+    with suppress(ValueError):  # On Windows, the two may be on different drives.
+        target = Path(os.path.relpath(target, folder.resolve()))
+    return target.as_posix()
+
+
+def require_own_file(file: ResultsFile, spec: RunSpec, cases: Sequence[AnyCase]) -> None:
+    """Refuse a results file that holds another input's run."""
+    if (file.records or file.spec) and not _may_continue(file, spec, cases):
+        has_other_input = file.spec and file.spec.input != spec.input
+        owner = _input_of(file.spec, file.path) if file.spec and has_other_input else None
+        whose = f", that of {owner}" if owner else ""
+        raise InputError(
+            f"{file.path} belongs to another run{whose}: too few of its "
+            f"{counted(len(file.records), 'record')} match this input. Choose another -o or "
+            "--name. In the same folder, cases that it has judged are not judged again."
+        )
+
+
+def _may_continue(file: ResultsFile, spec: RunSpec, cases: Sequence[AnyCase]) -> bool:
+    earlier = file.spec or RunSpec(name="")
+    is_same_path = spec.input is not None and earlier.input == spec.input
+    is_same_content = earlier.input_sha256 == spec.input_sha256
+    is_unclaimed = _input_of(earlier, file.path) is None
+    are_documents = earlier.is_of_documents and spec.is_of_documents
+    if are_documents and (is_same_path or (is_unclaimed and earlier.name == spec.name)):
+        return True  # Every revision may have changed since then.
+    judged = {case_key(record) for record in file.records if not record.is_about_bad_case}
+    if not judged:
+        return is_same_path or (is_unclaimed and not earlier.is_of_documents)
+    if is_same_content and file.records[0].judge.version != __version__:
+        return True  # That release may have read every row differently.
+    keys = set(map(case_key, cases))
+    matching = len(judged & keys)
+    if is_same_path or is_same_content:
+        return matching > 0
+    return 2 * matching > min(len(judged), len(keys))
+
+
+def _own_names(inputs: Sequence[Input], folder: Output | None) -> list[str]:
+    kept = [_earlier_name(each, folder) if folder else None for each in inputs]
+    wanted = Counter(name or each.name for each, name in zip(inputs, kept, strict=True))
+
+    def new_name(each: Input) -> str:
+        names = each.possible_names[-1:] if wanted[each.name] > 1 else each.possible_names
+        for name in names:
+            if not folder or not _is_claimed(folder.file_for(name)):
+                return name
+        raise InputError(
+            f"The folder already has a run named {names[-1]} from another input. "
+            "Give this one a --name."
+        )
+
+    return [name or new_name(each) for each, name in zip(inputs, kept, strict=True)]
+
+
+def _earlier_name(each: Input, folder: Output) -> str | None:
+    """A run is known by its input's path, or by its content if that path is unknown or gone."""
+    for name in each.possible_names:
+        if earlier := spec_of_run_in(path := folder.file_for(name)):
+            owner = _input_of(earlier, path)
+            is_ours = (owner == each.path) if owner else (earlier.input_sha256 == each.sha256)
+            if is_ours:
+                return name
+    return None
+
+
+def _is_claimed(path: Path) -> bool:
+    earlier = spec_of_run_in(path)
+    return bool(earlier and _input_of(earlier, path))
+
+
+def _input_of(spec: RunSpec, results_path: Path) -> Path | None:
+    """Find a run's input, if it is still where it was."""
+    path = results_path.parent / spec.input if spec.input else None
+    return path.resolve() if path and os.path.exists(path) else None  # noqa: PTH110 (never raises)

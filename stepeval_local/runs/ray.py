@@ -12,15 +12,14 @@ from typing import Any, Self
 import ray
 import ray.data
 
+from stepeval_local._util.defaults import default_model
 from stepeval_local._util.errors import StepEvalError
 from stepeval_local._util.terminal import log
 from stepeval_local._util.units import GIB, MIB, counted
 from stepeval_local.engine.machine import default_threads
 from stepeval_local.engine.request import Activity
-from stepeval_local.judge.gate import Gate
-from stepeval_local.judge.judge import Judge
+from stepeval_local.judge.judge import Gate, Judge
 from stepeval_local.judge.options import JudgeOptions
-from stepeval_local.models.default import default_model
 from stepeval_local.models.locate import locate
 from stepeval_local.models.source import Conversion
 from stepeval_local.protocol.case import AnyCase, by_goal
@@ -89,7 +88,9 @@ class RayJudge:
     ) -> Generator[tuple[int, Result], None, None]:
         assert gate is None, "every task is handed out at the start"
         # Ids and metadata stay here: the run puts them back into each record.
-        ordered = [(i, replace(case, id=None, metadata={}, run=None)) for i, case in by_goal(cases)]
+        ordered = [
+            (i, replace(case, id=None, metadata={}, origin=None)) for i, case in by_goal(cases)
+        ]
         starts = range(0, len(ordered), _CASES_A_TASK)
         tasks = [{"cases": pickle.dumps(ordered[at : at + _CASES_A_TASK])} for at in starts]
         pool = ray.data.ActorPoolStrategy(

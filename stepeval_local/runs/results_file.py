@@ -1,84 +1,38 @@
-"""The results file of a run in progress. At every moment it holds each finished record."""
+"""A run's results file, and the files beside it. At every moment they hold each finished record."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from stepeval_local import __version__
+import msgspec
+
 from stepeval_local._util.errors import InputError, StepEvalError
 from stepeval_local._util.files import Source, replacing, sole_writer
-from stepeval_local._util.terminal import log
-from stepeval_local._util.units import counted
-from stepeval_local.protocol.case import AnyCase, case_key
-from stepeval_local.records.reading import read_results
-from stepeval_local.records.result import COPY_ONE_FILE, JudgeInfo, Result
+from stepeval_local.records.reading import first_result, read_results
+from stepeval_local.records.result import Result
+from stepeval_local.records.run_spec import RunSpec
 
-
-@contextmanager
-def open_results(
-    path: Path, cases: Sequence[AnyCase], inputs: Sequence[Source]
-) -> Iterator["ResultsFile"]:
-    """Lock and read the file. Nothing in it changes until `begin`."""
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is not a regular file, so it cannot hold results.")
-    path = path.resolve() if path.is_symlink() else path
-    with ExitStack() as stack:
-        with _writing(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(sole_writer(path))
-        yield ResultsFile(path, cases, inputs)
-
-
-def files_of(path: Path) -> list[Path]:
-    """A results file, and all that a run may leave beside it."""
-    kept = [path, _aside_path(path)]
-    hidden = [(each, ending) for each in kept for ending in ("lock", "partial")]
-    return kept + [each.with_name(f".{each.name}.{ending}") for each, ending in hidden]
+SET_ASIDE_ENDING = ".unmatched"
 
 
 class ResultsFile:
-    def __init__(self, path: Path, cases: Sequence[AnyCase], inputs: Sequence[Source]) -> None:
-        self.path, self._made_from = path, [path, *inputs]
-        self._aside_path = _aside_path(path)
-        self._found = read_results(path) if path.exists() else []
-        self._aside = read_results(self._aside_path) if self._aside_path.exists() else []
-        keys = set(map(case_key, cases))
-        judged = [r for r in self._found if not r.is_about_bad_case]
-        if judged and not any(case_key(r) in keys or _is_same_run(r, cases) for r in judged):
-            raise InputError(
-                f"None of the {counted(len(self._found), 'record')} in {path} matches a row of "
-                "this run, so it belongs to another. Choose another -o."
-            )
+    """What the file held when it was opened, and ways to change it."""
 
-    @property
-    def judge(self) -> JudgeInfo | None:
-        """The one that wrote the file."""
-        return self._found[0].judge if self._found else None
-
-    def require_same_judge(self, judge: JudgeInfo) -> None:
-        for result in self._found:
-            if result.judge.identity != judge.identity:
-                is_twin = judge.is_other_calibration_of(result.judge)
-                advice = COPY_ONE_FILE if is_twin else "Choose another -o."
-                raise InputError(
-                    f"{self.path} was written by another judge, and a run must have only one. "
-                    f"{advice}\n  there: {result.judge}\n  here:  {judge}"
-                )
-
-    def earlier_results(self, judge: JudgeInfo) -> list[Result]:
-        """What this judge has already said, records that were once set aside included."""
-        return self._found + [r for r in self._aside if r.judge.identity == judge.identity]
-
-    def begin(self, known: Iterable[Result], accounted_for: Iterable[Result]) -> None:
-        """Leave only the records that stand, and set aside whatever would then be lost."""
-        safe = set(map(id, accounted_for))
-        if unmatched := [result for result in self._found if id(result) not in safe]:
-            self._replace(self._aside_path, dict.fromkeys(map(_line, unmatched + self._aside)))
-            moved = counted(len(unmatched), "record")
-            log.warning("Moved %s that this run cannot use to %s.", moved, self._aside_path)
-        self.rewrite(known)
-        self._found = self._aside = []
+    def __init__(self, path: Path, made_from: Sequence[Source]) -> None:
+        """It will be as private as the files that it is `made_from`."""
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not a regular file, so it cannot hold results.")
+        self.path, self._made_from = path, [path, *made_from]
+        self.records = read_results(path) if path.exists() else []
+        self.spec = spec_of_run_in(path)
+        self.set_aside_path = _set_aside_path(path)
+        old_path = _old_set_aside_path(path)
+        self._old_set_aside = old_path if is_set_aside_file(old_path, [path]) else None
+        kept = (
+            each for each in (self.set_aside_path, self._old_set_aside) if each and each.exists()
+        )
+        self.set_aside = [record for each in kept for record in read_results(each)]
 
     def append(self, results: Iterable[Result]) -> None:
         with _writing(self.path), self.path.open("ab") as file:
@@ -86,30 +40,81 @@ class ResultsFile:
             file.flush()
             os.fsync(file.fileno())
 
-    def rewrite(self, results: Iterable[Result]) -> None:
+    def rewrite(self, spec: RunSpec, results: Iterable[Result]) -> None:
+        """A run with no rows has no record to describe it, so its spec is kept beside the file."""
+        if spec.rows == 0:
+            self._replace(_spec_path(self.path), [msgspec.json.encode(spec)])
+        else:
+            with _writing(self.path):
+                _spec_path(self.path).unlink(missing_ok=True)
         self._replace(self.path, map(_line, results))
 
+    def rewrite_set_aside(self, results: Sequence[Result]) -> None:
+        if self._old_set_aside or results != self.set_aside:
+            self._replace(self.set_aside_path, dict.fromkeys(map(_line, results)))
+        if self._old_set_aside:
+            self._old_set_aside.unlink()
+
     def _replace(self, path: Path, lines: Iterable[bytes]) -> None:
-        with (
-            _writing(path),
-            replacing(path, self._made_from) as scratch,
-            scratch.open("wb") as file,
-        ):
+        made_from = [*self._made_from, self._old_set_aside or self.path]
+        with _writing(path), replacing(path, made_from) as scratch, scratch.open("wb") as file:
             file.writelines(lines)
 
 
-def _aside_path(path: Path) -> Path:
-    return path.with_suffix(f".unmatched{path.suffix}")
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep other processes from writing a results file."""
+    with ExitStack() as stack:
+        with _writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(sole_writer(path))
+        yield
 
 
-def _is_same_run(record: Result, cases: Sequence[AnyCase]) -> bool:
-    """It is of the same folders, or of this very input as another version read it."""
-    now, then = cases[0].run if cases else None, record.run
-    if not now or not then:
-        return bool(not cases and then and then.unchanged is not None)
-    if now.unchanged is not None and then.unchanged is not None:
-        return now.name == then.name
-    return now.input_sha256 == then.input_sha256 and record.judge.version != __version__
+def spec_of_run_in(path: Path) -> RunSpec | None:
+    """Find which run a results file holds, without reading all of it."""
+    if first := first_result(path):
+        return first.run.spec if first.run else None
+    return spec_of_empty_run(path)
+
+
+def spec_of_empty_run(path: Path) -> RunSpec | None:
+    with suppress(OSError, ValueError):
+        if not path.stat().st_size:
+            return msgspec.json.decode(_spec_path(path).read_bytes(), type=RunSpec)
+    return None
+
+
+def files_of(path: Path) -> list[Path]:
+    """List a results file and all that a run may leave beside it."""
+    kept = [path, _set_aside_path(path), _old_set_aside_path(path), _spec_path(path)]
+    hidden = [(each, ending) for each in kept for ending in ("lock", "partial")]
+    return kept + [each.with_name(f".{each.name}.{ending}") for each, ending in hidden]
+
+
+def is_set_aside_file(path: Path, results_files: Container[Path]) -> bool:
+    """Whether a file holds the records that one of `results_files` no longer uses."""
+    if path.suffix == SET_ASIDE_ENDING and path.with_suffix("") in results_files:
+        return True
+    if not path.stem.endswith(SET_ASIDE_ENDING):
+        return False
+    first = first_result(path)
+    is_a_run_of_that_name = not first or (first.run and first.run.name == path.stem)
+    owner = path.with_name(path.stem.removesuffix(SET_ASIDE_ENDING) + path.suffix)
+    return owner in results_files and not is_a_run_of_that_name
+
+
+def _set_aside_path(path: Path) -> Path:
+    return path.with_name(path.name + SET_ASIDE_ENDING)
+
+
+def _old_set_aside_path(path: Path) -> Path:
+    """Where releases 0.1 and 0.2 kept those records."""
+    return path.with_suffix(SET_ASIDE_ENDING + path.suffix)
+
+
+def _spec_path(path: Path) -> Path:
+    return path.with_name(f".{path.name}.run")
 
 
 def _line(result: Result) -> bytes:

@@ -3,14 +3,16 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from stepeval_local._util.errors import InputError
-from stepeval_local.datasets.dataset import Dataset
-from stepeval_local.protocol.case import AnyCase, RunPosition, goal_key
+from stepeval_local.inputs.dataset import Dataset
+from stepeval_local.protocol.case import AnyCase, goal_key
+from stepeval_local.records.run_spec import RunPosition, RunSpec
 
 
 class Shard(NamedTuple):
@@ -24,17 +26,23 @@ class Shard(NamedTuple):
             raise InputError(f"Write a shard as I/N with I from 1 to N, such as 1/4, not {text}.")
         return cls(int(parts[1]), int(parts[2]))
 
+    def __str__(self) -> str:
+        return f"{self.number}/{self.of}"
 
-@dataclass(frozen=True)
-class Selection:
-    """A dataset's cases in one run, with their positions."""
 
-    dataset: Dataset
-    cases: list[AnyCase]
-    places: list[str]
-    draws: list[
-        int
-    ]  # Sorting by these gives the goals' seeded order, which is the same in any file.
+class Row(NamedTuple):
+    """A case that a run is to judge."""
+
+    case: AnyCase
+    place: str  # Where it is in its file, such as "line 7".
+    draw: int  # Goals are judged in the order of their draws, which is the same in any file.
+    order: int | None  # As in RunPosition.
+
+
+class Selection(NamedTuple):
+    spec: RunSpec
+    rows: dict[int, Row]  # By their numbers in the input.
+    absent: int  # If the input is part of an earlier run, the rows of that run that it lacks.
 
 
 def select(
@@ -44,38 +52,55 @@ def select(
     if sample is not None and sample < 1:
         raise InputError(f"A sample needs at least one goal, not {sample}.")
     cases = dataset.cases
+    spec, numbers, absent = _whole_run(dataset)
     draws, chosen = _draws(f"sample {seed}", cases), list(range(len(cases)))
     goals = sorted({draw for draw, case in zip(draws, cases, strict=True) if _has_goal(case)})
-    changes: dict[str, Any] = {"name": dataset.name}
     if sample and sample < len(goals):
         chosen = [at for at in chosen if draws[at] <= goals[sample - 1]]
-        size = len(chosen) + dataset.absent_rows if dataset.is_size_known else None
-        changes |= {"rows": size, "sample": sample, "seed": seed}
+        spec = replace(spec, rows=spec.rows and len(chosen) + absent, sample=sample, seed=seed)
     if shard:
         parts = _draws("shard", cases)
         chosen = [at for at in chosen if parts[at] % shard.of == shard.number - 1]
-        changes["shard"] = f"{shard.number}/{shard.of}"
-    orders = {draw: rows for rows, draw in enumerate(sorted(draws[at] for at in chosen), 1)}
-    whole = RunPosition(
-        dataset.name, dataset.sha256, 0, len(cases), _digest(cases), unchanged=dataset.unchanged
+        spec = replace(spec, shard=str(shard))
+    rows_so_far = {draw: rows for rows, draw in enumerate(sorted(draws[at] for at in chosen), 1)}
+
+    def order_of(at: int) -> int | None:
+        if spec.rows and not absent:
+            return rows_so_far[draws[at]]
+        # Part of a run is no random sample. Only the order that it had can say which rows are.
+        earlier: RunPosition | None = cases[at].origin
+        is_as_it_was = earlier and earlier.shard == spec.shard and len(chosen) == len(cases)
+        return earlier.order if earlier and is_as_it_was and earlier.row == numbers[at] else None
+
+    rows = {
+        numbers[at]: Row(cases[at], dataset.entries[at].place, draws[at], order_of(at))
+        for at in chosen
+    }
+    return Selection(spec, rows, absent)
+
+
+def _whole_run(dataset: Dataset) -> tuple[RunSpec, Sequence[int], int]:
+    """The spec, each case's row number, and how many rows are absent.
+
+    A results file that is judged again stays the sample, shard or unfinished part that it was.
+    """
+    cases = dataset.cases
+    earlier: list[RunPosition] = [case.origin for case in cases if case.origin]
+    runs = Counter((each.cases_sha256 or each.name, each.rows, each.seed) for each in earlier)
+    absent = sum(max(0, (rows or 0) - present) for (_, rows, _), present in runs.items())
+    numbers = [each.row for each in earlier]
+    if len(runs) == 1 and len(set(numbers)) == len(cases):
+        shards = {each.shard for each in earlier}
+        spec = replace(earlier[0].spec, shard=shards.pop() if len(shards) == 1 else None)
+        return spec, numbers, absent
+    spec = RunSpec(
+        name=dataset.name,
+        input_sha256=dataset.sha256,
+        cases_sha256=_digest(cases),
+        rows=len(cases) + absent if all(each.rows for each in earlier) else None,
+        unchanged=dataset.unchanged,
     )
-
-    def placed(at: int) -> AnyCase:
-        """A results file's cases keep their places, and stay the sample or shard that they were."""
-        earlier, order = cases[at].run, orders[draws[at]]
-        if earlier and (dataset.absent_rows or not dataset.is_size_known):
-            # Its rows are no random sample, so only the order that they had can say which are.
-            position = replace(
-                earlier, **changes, order=None if changes.keys() - {"name"} else earlier.order
-            )
-        else:
-            position = replace(
-                earlier or whole, **changes, order=order, row=earlier.row if earlier else at + 1
-            )
-        return replace(cases[at], run=position)
-
-    places = [dataset.entries[at].place for at in chosen]
-    return Selection(dataset, [*map(placed, chosen)], places, [draws[at] for at in chosen])
+    return spec, range(1, len(cases) + 1), absent
 
 
 def _digest(cases: Iterable[AnyCase]) -> str:

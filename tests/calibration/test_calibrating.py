@@ -27,8 +27,8 @@ from support import (
 )
 
 from stepeval_local import InputError, Judge, StepEvalError, convert, judge_dataset
-from stepeval_local.calibration import answers
 from stepeval_local.calibration.tensor_file import TensorFile
+from stepeval_local.calibration.text import calibration_cases
 from stepeval_local.calibration.workplace import Workplace
 from stepeval_local.model_format.model_file import read_model_file
 
@@ -40,8 +40,8 @@ def calibrated(tmp_path_factory):
 
 @pytest.fixture
 def few_cases(monkeypatch):
-    monkeypatch.setattr(answers, "_CASE_TOKENS", 1000)
-    monkeypatch.setattr(answers, "LONGEST_ANSWER", 20)
+    monkeypatch.setattr("stepeval_local.calibration.text._CASE_TOKENS", 1000)
+    monkeypatch.setattr("stepeval_local.calibration.text.LONGEST_ANSWER", 20)
 
 
 def interrupt(monkeypatch, owner, method, after):
@@ -75,7 +75,7 @@ def test_in_plain_llama_cpp_it_is_closer_to_bf16_on_cases_that_it_has_not_seen()
     def logits(path):
         threads = {"n_threads": 1, "n_threads_batch": 1}
         model = llama_cpp.Llama(str(path), n_ctx=512, logits_all=True, verbose=False, **threads)
-        for case in answers.calibration_cases()[-4:]:  # The limit on tokens leaves these out.
+        for case in calibration_cases()[-4:]:  # The limit on tokens leaves these out.
             model.reset()
             model.eval(model.tokenize(" ".join(case.candidate_steps).encode(), add_bos=False)[:512])
             yield model.scores[: model.n_tokens].copy()
@@ -93,7 +93,7 @@ def test_in_plain_llama_cpp_it_is_closer_to_bf16_on_cases_that_it_has_not_seen()
 
 
 def test_the_cases_are_sound_and_broken_in_turn_and_none_is_a_public_one(shared):
-    cases = answers.calibration_cases()
+    cases = calibration_cases()
     public = {row["goal"].casefold() for row in read_jsonl(shared / "data" / "cases.jsonl")}
     assert not public & {case.goal.casefold() for case in cases}
     assert 4 <= sum(case.id.startswith("sound") for case in cases[:12]) <= 8

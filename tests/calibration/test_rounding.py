@@ -20,7 +20,7 @@ from stepeval_local.conversion.checkpoint import open_checkpoint
 from stepeval_local.native.context import Capacity, Context, Span
 from stepeval_local.native.cpu import CpuBackend
 from stepeval_local.native.model import Model
-from stepeval_local.native.quantize import quantize
+from stepeval_local.native.quantized import quantize
 
 
 def logits_of_llama_cpp(path, tokens, outputs):

@@ -93,7 +93,7 @@ def test_a_dry_run_shows_how_the_file_was_understood_and_needs_no_model():
     shown = run("judge", "plans.csv", "--dry-run", "--model", "./absent", status=3).stdout
     for part in (
         "goal = Task, reference = Gold, candidate = Output",
-        'What came off:\n  line 2: the candidate\'s courtesy "Sure:"',
+        'Removed before judging:\n  line 2: the candidate\'s greeting or sign-off "Sure:"',
         "   2. Pour\n\nCandidate:\n   1. Pour",
         "Steps in a reference: fewest 2 (line 2), most 3 (line 6).",
         "line 5: The reference is empty.",

@@ -280,15 +280,19 @@ def test_killed_conversions_leave_no_file_that_passes_for_whole():
     folder, _ = random_checkpoint("model", num_hidden_layers=24, intermediate_size=1024)
     moments = random.Random(0)
     arguments = ["convert", folder, "--quant", "q4_k_m", "--no-calibration", "-o", "out"]
-    for _ in range(4):
-        started = time.time()
+    partial, kills_in_mid_write = Path("out/.model-Q4_K_M.gguf.partial"), 0
+    for _ in range(20):  # A conversion may finish before its kill.
+        if partial.exists():
+            partial.write_bytes(b"")
         with start(*arguments) as process:
-            wait_until(
-                lambda t=started: any(p.stat().st_mtime >= t for p in Path("out").glob(".*l"))
-            )
+            wait_until(lambda p=process: p.poll() is not None or partial.stat().st_size)
             time.sleep(moments.random() / 5)
             kill(process)
         assert all(read_model_file(path).is_intact() for path in Path("out").glob("*.gguf"))
+        kills_in_mid_write += partial.exists()
+        if kills_in_mid_write == 3:
+            break
+    assert kills_in_mid_write == 3
     run(*arguments)
     [path] = Path("out").iterdir()
     assert read_model_file(path).is_intact()

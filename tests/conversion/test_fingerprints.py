@@ -2,9 +2,12 @@
 
 import platform
 
+import pytest
+
 from stepeval_local.model_format.model_file import read_model_file
 
 
+@pytest.mark.arm
 def test_only_q4_k_m_depends_on_the_processor(ggufs):
     """Its search for each block's scale rounds differently where a compiler fuses arithmetic."""
     found = {quant: read_model_file(path).fingerprint[:12] for quant, path in ggufs.items()}

@@ -28,7 +28,9 @@ def limit_cells(monkeypatch, cells):
     monkeypatch.setattr(planning, "plan_memory", lambda *a: replace(plan(*a), max_cells=cells))
 
 
-@pytest.mark.parametrize("quant", QUANTS)
+@pytest.mark.parametrize(
+    "quant", [pytest.param(q, marks=[] if q == "bf16" else pytest.mark.arm) for q in QUANTS]
+)
 def test_alone_and_in_a_batch(ggufs, quant):
     with Judge(ggufs[quant]) as judge:
         assert_known_answers(map(judge.evaluate, CASES))

@@ -148,6 +148,7 @@ def test_it_recovers_from_kills_and_redoes_no_finished_work(packed):
 
 
 @pytest.mark.skipif(not OTHER_PYTHON, reason="STEPEVAL_TEST_OTHER_PYTHON is not set")
+@pytest.mark.micromamba
 def test_for_another_python(packed, tmp_path):
     version = run(
         "-c", "import platform; print(platform.python_version())", command=OTHER_PYTHON
@@ -160,6 +161,7 @@ def test_for_another_python(packed, tmp_path):
     assert "4 verdicts" in isolated(tmp_path, OTHER_PYTHON, "other/install.py").stdout
 
 
+@pytest.mark.micromamba
 def test_a_bundle_for_windows_installs_and_judges_under_wine():
     def on_windows(*arguments, **more):
         return run(*arguments, command=ROOT / ".ci" / "on-windows", timeout=3600, **more).stdout

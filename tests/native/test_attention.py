@@ -149,6 +149,7 @@ def sharp_model(config):
         {"architectures": ["LlamaForCausalLM"]},
     ],
 )
+@pytest.mark.arm
 def test_logits_match(config):
     path = sharp_model(config)
     ours, theirs = logits_of_a_run(path, True), logits_of_a_run(path, False)

@@ -1,18 +1,34 @@
 """Python can do what the commands do, with the same protections."""
 
-import pytest
-from support import KNOWN, ROWS, TINY, assert_known_answers, read_jsonl, records_of, write_jsonl
+import inspect
+from dataclasses import fields
 
+import pytest
+from support import (
+    KNOWN,
+    ROWS,
+    TINY,
+    assert_known_answers,
+    read_jsonl,
+    records_of,
+    run,
+    write_jsonl,
+)
+
+import stepeval_local
 from stepeval_local import (
     InputError,
+    Judge,
     compare,
     convert,
     judge_dataset,
+    label,
     parse_steps,
     read_cases,
     report,
     summarize,
 )
+from stepeval_local.judge.options import JudgeOptions
 
 pytestmark = pytest.mark.usefixtures("tiny")
 
@@ -31,7 +47,7 @@ def test_a_sample_is_judged_resumed_scored_and_compared():
 
 def test_a_dry_run_needs_no_model():
     found = judge_dataset(write_jsonl("a.jsonl", [*ROWS[:2], {}]), dry_run=True, model="./absent")
-    assert (len(found.readings[0].cases), found.bad_rows[0]["place"]) == (2, "line 3")
+    assert (len(found.previews[0].cases), found.bad_rows[0].place) == (2, "line 3")
 
 
 def test_a_repeated_row_is_refused_and_an_unfinished_run_stays_unfinished(judge):
@@ -70,3 +86,30 @@ def test_parse_steps():
         "Pour.",
         "Then wait.",
     ]
+
+
+@pytest.mark.parametrize("function", [Judge, judge_dataset])
+def test_signatures_spell_out_the_judges_options(function):
+    parameters = inspect.signature(function).parameters
+    assert {each.name: parameters[each.name].default for each in fields(JudgeOptions)} == vars(
+        JudgeOptions()
+    )
+    assert all(each.kind != each.VAR_KEYWORD for each in parameters.values())
+
+
+def test_what_the_functions_return_is_exported_and_prints_well():
+    files = write_jsonl("a.jsonl", ROWS[:4]), write_jsonl("b.jsonl", ROWS[2:5])
+    study = judge_dataset(files, "out")
+    printed = {
+        "VPR 50.0%": [study, study.runs[0], study.runs[0].summary],
+        "HAS FAILURE\n": [study.results[2]],
+        "Nothing is left": [judge_dataset(files, "out", dry_run=True)],
+        "0 of 7 cases": [label(study, output="labels.csv")],
+        run("report", "out").stdout.strip(): [report(study)],
+        run("compare", "out").stdout.strip(): [compare("out")],
+    }
+    for text, values in printed.items():
+        for value in values:
+            assert getattr(stepeval_local, type(value).__name__) is type(value)
+            assert text in str(value)
+            assert len(repr(value)) < 100

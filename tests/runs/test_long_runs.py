@@ -24,8 +24,8 @@ from support import (
 )
 
 from stepeval_local._util.files import replacing, sole_writer
-from stepeval_local.datasets.dataset import load_dataset
-from stepeval_local.datasets.fields import Fields
+from stepeval_local.inputs.dataset import load_dataset
+from stepeval_local.inputs.fields import Fields
 from stepeval_local.runs.selection import Shard, select
 
 pytestmark = pytest.mark.usefixtures("tiny")
@@ -57,7 +57,7 @@ def whole_lines():
 
 def chosen(rows, *choice):
     content = "\n".join(map(json.dumps, rows)).encode()
-    return select(load_dataset("plans.jsonl", Fields(), content=content), *choice).cases
+    return select(load_dataset("plans.jsonl", Fields(), content=content), *choice)
 
 
 def test_no_finished_record_is_lost_to_kills_and_interrupts():
@@ -70,10 +70,12 @@ def test_no_finished_record_is_lost_to_kills_and_interrupts():
         with start(*arguments) as process:
             wait_until(lambda enough=enough: len(whole_lines()) >= enough)
             time.sleep(moments.random() / 50)
-            kill(process) if how == "kill" else process.send_signal(signal.SIGINT)
-            notices = process.communicate()[1]
-        if how == "interrupt":
-            assert (process.returncode, b"same command resumes" in notices) == (130, True)
+            if how == "kill":
+                kill(process)
+            else:
+                process.send_signal(signal.SIGINT)
+                notices = process.communicate()[1]
+                assert (process.returncode, b"same command resumes" in notices) == (130, True)
         assert verdicts <= set(whole_lines())
         verdicts = {line for line in whole_lines() if json.loads(line)["verdict"]}
     assert records_of("report", OUT, status=3)[0]["missing"] > 0
@@ -104,7 +106,7 @@ def test_rows_are_matched_by_content():
     assert kept() == [True, False, True, True]
     assert_known_answers(read_jsonl(OUT), [KNOWN[index] for index in (2, 5, 0, 0)])
     assert read_jsonl(OUT)[0]["metadata"] == {"topic": "new"}
-    assert [record["id"] for record in read_jsonl("out.unmatched.jsonl")] == [
+    assert [record["id"] for record in read_jsonl("out.jsonl.unmatched")] == [
         "tea-extra",
         "tea-swap",
     ]
@@ -158,13 +160,13 @@ def plans(candidate):
     return [row | {"goal": f"goal {number % 50}"} for number in range(100)]
 
 
-def goals(rows):
-    return {row.goal for row in rows}
+def goals(selection):
+    return {row.case.goal for row in selection.rows.values()}
 
 
 def test_a_sample_is_of_goals_agrees_between_files_and_grows():
     sample = chosen(plans("x"), 10, 0)
-    assert (len(goals(sample)), len(sample), sample[0].run.rows) == (10, 20, 20)
+    assert (len(goals(sample)), len(sample.rows), sample.spec.rows) == (10, 20, 20)
     assert goals(chosen(plans("y")[::-1], 10, 0)) == goals(sample)
     assert goals(sample) < goals(chosen(plans("x"), 11, 0))
     assert goals(sample) != goals(chosen(plans("x"), 10, 1))
@@ -173,7 +175,7 @@ def test_a_sample_is_of_goals_agrees_between_files_and_grows():
 
 def test_shards_cover_each_row_once_and_keep_a_goal_together():
     shards = [chosen(plans("x"), None, 0, Shard(number, 3)) for number in (1, 2, 3)]
-    assert sorted(row.run.row for shard in shards for row in shard) == list(range(1, 101))
+    assert sorted(row for shard in shards for row in shard.rows) == list(range(1, 101))
     assert sum(len(goals(shard)) for shard in shards) == 50
 
 
@@ -228,7 +230,7 @@ def test_what_a_user_added_to_records_survives_resuming():
     judge_rows([rows[0], rows[2], rows[1], rows[3]])
     resumed = [record | {"run": None} for record in read_jsonl(OUT)]
     assert resumed == [records[index] | {"run": None} for index in (0, 2, 1, 3)]
-    assert read_jsonl("out.unmatched.jsonl")[0]["note"] == "about tea-extra"  # In case of a kill.
+    assert read_jsonl("out.jsonl.unmatched")[0]["note"] == "about tea-extra"  # In case of a kill.
     assert len(records_of("report", OUT, "--by", "note")[0]["groups"]) == 4
 
 
@@ -241,7 +243,7 @@ def test_what_is_made_from_a_private_file_is_private(private):
     judge_rows(ROWS[:2])
     run("report", OUT, "--html", "page.html")
     run("judge", OUT, "-o", "again.jsonl")
-    for made in (OUT, "out.unmatched.jsonl", "page.html", "again.jsonl"):
+    for made in (OUT, "out.jsonl.unmatched", "page.html", "again.jsonl"):
         assert Path(made).stat().st_mode & 0o777 == 0o600
     Path(".out.jsonl.partial").touch(0o644)
     with replacing(OUT) as scratch:

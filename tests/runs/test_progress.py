@@ -9,8 +9,8 @@ from support import CASES
 
 from stepeval_local._util import progress
 from stepeval_local.native.context import Context
-from stepeval_local.protocol.partial import reasoning_so_far
-from stepeval_local.runs.glimpse import glimpse_of
+from stepeval_local.protocol.answer import reasoning_so_far
+from stepeval_local.runs.evaluation import glimpse_of
 
 
 @given(st.text(st.characters(max_codepoint=0xD000)), st.booleans(), st.integers(0, 80))

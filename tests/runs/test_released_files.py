@@ -1,11 +1,12 @@
 """The first release wrote these files. They must never be edited to suit a later one."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 from support import DATA, read_jsonl, records_of, run, write_jsonl
 
-from stepeval_local import read_results
+from stepeval_local import read_results, report
 from stepeval_local.models.locate import locate
 
 GENERIC_OF_0_2 = "b058241d9b176bf1a15a194a6b38ac44d429332f40e96797eeae8c9b75c6756a"
@@ -47,6 +48,23 @@ def test_a_run_of_format_1_resumes_and_rows_that_now_read_differently_are_judged
     same, longer = read_results("out.jsonl")
     assert (same.judge.version == "0.1.1") == (len(old) == 2)
     assert longer.candidate_steps == [*old[-1]["candidate_steps"], "Tidy up."]
-    newer = {"left_out": [], "run": old[-1]["run"] | {"order": None, "unchanged": None}}
-    newer["judge"] = old[-1]["judge"] | {"calibrated": False}
-    assert read_jsonl("out.unmatched.jsonl") == [old[-1] | newer]
+    [set_aside] = read_results("out.jsonl.unmatched")
+    assert set_aside == read_results(DATA / "format-1-replies.jsonl")[1]
+
+
+def test_records_that_an_earlier_release_set_aside_are_no_run_and_are_used_again():
+    shutil.copy(DATA / "format-1-replies.input.jsonl", "replies.jsonl")
+    same, changed = read_jsonl(DATA / "format-1-replies.jsonl")
+    Path("study").mkdir()
+    write_jsonl("study/replies.jsonl", [changed])
+    write_jsonl("study/replies.unmatched.jsonl", [same | {"note": "mine"}])
+    for results in (["study"], Path("study").iterdir()):
+        assert report(*results).overall.judged == 1
+    run("judge", "replies.jsonl", "-o", "study", "--model", DATA / "format-1.gguf")
+    first = read_jsonl("study/replies.jsonl")[0]
+    assert (first["judge"]["version"], first["note"]) == ("0.1.1", "mine")
+    assert sorted(path.name for path in Path("study").iterdir()) == [
+        "replies.jsonl",
+        "replies.jsonl.unmatched",
+    ]
+    assert len(read_results("study/replies.jsonl.unmatched")) == 2

@@ -1,26 +1,19 @@
 """Several files in one night."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support import KNOWN, ROWS, assert_known_answers, json_of, read_jsonl, run, write_jsonl
 
-from stepeval_local import InputError, Judge, judge_dataset, report
+from stepeval_local import Case, InputError, judge_dataset, report
+from stepeval_local.engine import memory
+from stepeval_local.judge.options import JudgeOptions
+from stepeval_local.runs import deadline
 from stepeval_local.runs.deadline import Deadline, seconds_in
+from stepeval_local.runs.speeds import remember_speed
 
 pytestmark = pytest.mark.usefixtures("tiny")
-
-
-@pytest.fixture
-def asked(monkeypatch):
-    """The cases of each call to a judge."""
-    calls, original = [], Judge.evaluate_unordered
-    monkeypatch.setattr(
-        Judge,
-        "evaluate_unordered",
-        lambda self, cases, gate: calls.append(cases) or original(self, cases, gate),
-    )
-    return calls
 
 
 def test_several_files_share_one_judge_and_each_distinct_case(asked):
@@ -33,11 +26,11 @@ def test_several_files_share_one_judge_and_each_distinct_case(asked):
     assert len(cases) == len({row["id"] for row in ROWS[::2] + ROWS[::3]})
     goals = [*dict.fromkeys(case.goal for case in cases)]
     assert [case.goal for case in cases] == sorted((case.goal for case in cases), key=goals.index)
-    sampled = judge_dataset(write_jsonl("all.jsonl", ROWS), sample=2, dry_run=True).readings[0]
+    sampled = judge_dataset(write_jsonl("all.jsonl", ROWS), sample=2, dry_run=True).previews[0]
     assert {case.goal for _, case in sampled.cases} == set(goals[:2])
 
 
-def test_a_time_limit_stops_at_a_whole_goal_and_the_same_command_goes_on():
+def test_a_limit_that_has_passed_still_finishes_one_goal_and_the_same_command_goes_on():
     files = write_jsonl("a.jsonl", ROWS[::2]), write_jsonl("b.jsonl", ROWS[1::2])
     stopped = run("judge", *files, "-o", "out", "--time-limit", "0.01s", status=3)
     assert "The time is up" in stopped.stderr
@@ -46,20 +39,51 @@ def test_a_time_limit_stops_at_a_whole_goal_and_the_same_command_goes_on():
     assert len(records) == sum(row["goal"] == goal for row in ROWS)
     run("judge", *files, "-o", "out", "--time-limit", "1h")
     assert_known_answers(read_jsonl("out/b.jsonl"), KNOWN[1::2])
-    estimate = json_of("judge", *files, "--dry-run", "--time-limit", "0.001s")["estimate"]
-    assert (estimate["goals"], estimate["margin"]) == (1, pytest.approx(0.445, abs=0.001))
-    assert 0 < estimate["seconds"] < 3600
 
 
 def test_a_run_that_its_time_limit_stopped_keeps_its_estimate(monkeypatch):
-    def admits(self, index):
-        return self._goals[index] in [*dict.fromkeys(self._goals)][:5]
-
-    monkeypatch.setattr(Deadline, "admits", admits)
+    """The clock gains a minute whenever a goal starts, so the fifth uses up the limit."""
+    started, start = set(), Deadline.start
+    monkeypatch.setattr(Deadline, "start", lambda d, index: (started.add(index), start(d, index)))
+    monkeypatch.setattr(deadline, "now", lambda: 60 * len(started))
+    monkeypatch.setattr(memory, "batch_limits", lambda _: (1, 256))
     rows = [ROWS[0] | {"goal": f"{ROWS[0]['goal']}{' ' * n}."} for n in range(8)]
-    stopped = judge_dataset(write_jsonl("a.jsonl", rows), "out.jsonl", time_limit="1h").summary
+    stopped = judge_dataset(write_jsonl("a.jsonl", rows), "out.jsonl", time_limit="5m").summary
     assert (stopped.missing, stopped.rated) == (3, 5)
     assert report("out.jsonl").overall == stopped
+
+
+def test_no_goal_starts_that_would_probably_end_after_the_limit(monkeypatch):
+    clock = SimpleNamespace(seconds=0)
+    monkeypatch.setattr(deadline, "now", lambda: clock.seconds)
+    gate = Deadline("100s")
+    gate.watch([Case(goal, ["a"], [plan]) for goal, plan in ["Ax", "Bx", "By", "Cx"]])
+    gate.start(0)
+    clock.seconds = 30
+    gate.finish(0)
+    clock.seconds = 69
+    assert gate.admits(1)
+    gate.start(1)
+    clock.seconds = 70
+    assert [gate.admits(2), gate.admits(3)] == [True, False]  # Goal B is finished whole.
+    clock.seconds = 0
+    assert not gate.admits(3)
+
+
+def test_the_dry_run_estimates_what_is_left_from_the_measured_speed():
+    rows = [ROWS[0] | {"goal": f"Goal {n}"} for n in range(8)]
+    judged = judge_dataset(write_jsonl("a.jsonl", rows[:4]), "out.jsonl", max_tokens=20)
+    remember_speed(JudgeOptions(), judged.results, seconds=40)
+    options = ["--dry-run", "--max-tokens", 20, "--time-limit", "25s"]
+    found = json_of("judge", write_jsonl("a.jsonl", rows), "-o", "out.jsonl", *options)
+    assert found["to_judge"] == 4
+    assert found["estimate"] == {
+        "seconds": pytest.approx(40),
+        "measured_on_cases": 4,
+        "goals": 6,
+        "all_goals": 8,
+        "margin": pytest.approx(0.312, abs=0.001),
+    }
 
 
 @pytest.mark.parametrize(

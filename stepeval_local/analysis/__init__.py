@@ -1,0 +1,1 @@
+"""Reports, comparisons and labels as numbers. The package `render` puts them into words."""

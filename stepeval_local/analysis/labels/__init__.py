@@ -1,0 +1,1 @@
+"""A person's verdicts: asking for them, reading them, and checking the judge against them."""

@@ -1,0 +1,56 @@
+"""All that a Word document holds besides its text, and how that differs between two of them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from stepeval_local._util.terminal import one_line
+from stepeval_local.inputs.documents.quoting import from_and_to
+
+Digests = defaultdict[str, list[str]]  # By a name for people, such as "a picture".
+Looks = Counter[tuple[str, str]]  # How often a text occurs with a digest of its formatting.
+
+
+@dataclass
+class Appearance:
+    contents: Digests = field(default_factory=lambda: defaultdict(list))  # What an author put in.
+    setup: Digests = field(default_factory=lambda: defaultdict(list))  # What every Word file has.
+    wordings: dict[str, str] = field(default_factory=dict)  # Of headers and the like, by name.
+    styles: dict[str, str] = field(default_factory=dict)
+    passages: Looks = field(default_factory=Counter)  # Paragraphs and the rows of tables.
+    word_pairs: Looks = field(default_factory=Counter)  # These outlast a paragraph's rewording.
+    # Every detail in its order. It can be compared only where the texts are equal.
+    layout: list[str] = field(default_factory=list)
+
+
+def changed_appearance(old: Appearance, new: Appearance, has_same_text: bool) -> list[str]:
+    """A name for each thing that differs."""
+    changes = []
+    for name in (
+        *changed_digests(old.contents, new.contents),
+        *changed_digests(old.setup, new.setup),
+    ):
+        was, now = old.wordings.get(name, ""), new.wordings.get(name, "")
+        changes.append(name if was == now else f"{name}, {from_and_to(was, now)}")
+    # Word adds a style to the file when it is first used, which changes nothing by itself.
+    changes += (
+        f'the style "{one_line(name, 40)}"'
+        for name, digest in old.styles.items()
+        if new.styles.get(name, digest) != digest
+    )
+    reformatted = _reformatted(old.passages, new.passages)
+    if reformatted := reformatted or _reformatted(old.word_pairs, new.word_pairs):
+        changes.append(f'the formatting of "{one_line(reformatted, 60)}"')
+    if not changes and has_same_text and old.layout != new.layout:
+        changes.append("the layout or the tracked changes")
+    return changes
+
+
+def changed_digests(old: Digests, new: Digests) -> Iterator[str]:
+    return (name for name in sorted({*old, *new}) if old.get(name) != new.get(name))
+
+
+def _reformatted(old: Looks, new: Looks) -> str | None:
+    """The first text that has lost one look and gained another."""
+    lost = {text for text, _ in old - new}
+    return next((text for text, _ in new - old if text in lost), None)

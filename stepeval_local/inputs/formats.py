@@ -1,0 +1,103 @@
+"""From a file's bytes to its rows. The content decides the format, since names often mislead."""
+
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from zipfile import BadZipFile, ZipFile
+
+from stepeval_local._util.units import MIB
+from stepeval_local.inputs.inspect_log import eval_log_rows, is_eval_log
+from stepeval_local.inputs.json_rows import json_rows
+from stepeval_local.inputs.rows import (
+    Likeness,
+    Row,
+    Unreadable,
+    lines_in,
+    require_few_lines,
+    require_unpackable,
+)
+from stepeval_local.inputs.table_rows import delimited_rows, parquet_rows, spreadsheet_rows
+
+# A table may begin with a title such as "[Draft] plans", or a column named "[id]".
+_JSON_START = re.compile(r"""(\s*+(#|//).*+)*+\s*+(\{\s*+(["'}]|$)|\[\s*+([\[\]{"]|$))""")
+_JSON_LINE = re.compile(r'(?m)^\s?\{"[^"]')
+_ZIP, _OLD_EXCEL, _PARQUET, _GZIP = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"\x1f\x8b"
+
+
+def read_rows(content: bytes, likeness: Likeness) -> list[Row]:
+    if content.startswith(_GZIP):
+        content = _gunzipped(content)
+    if content.startswith(_ZIP):
+        return _zipped_rows(content, likeness)
+    if content.startswith(_OLD_EXCEL):
+        return spreadsheet_rows(content, likeness)
+    if content.startswith(_PARQUET):
+        return parquet_rows(content)
+    if content.isspace():
+        return []
+    require_few_lines(lines_in(content))
+    text = _without_fence(decode(content))
+    if _JSON_START.match(text):
+        return json_rows(text, likeness)
+    if not _JSON_LINE.search(text, 0, 100_000):
+        return delimited_rows(text, likeness)
+    # Either JSON Lines whose first line is bad, or a table with JSON in a cell.
+    with suppress(Unreadable):
+        if (rows := delimited_rows(text, likeness)) and likeness(rows[0].fields) > 1:
+            return rows
+    return json_rows(text, likeness)
+
+
+def _zipped_rows(content: bytes, likeness: Likeness) -> list[Row]:
+    try:
+        archive = ZipFile(io.BytesIO(content))
+    except (BadZipFile, NotImplementedError, ValueError) as error:
+        raise Unreadable(f"it is not a readable spreadsheet or Inspect log ({error})") from error
+    with archive:
+        sizes = [member.file_size for member in archive.infolist()]
+        if is_eval_log(archive):  # Only one of its samples is unpacked at a time.
+            require_unpackable(len(content), max(sizes))
+            return eval_log_rows(archive)
+    require_unpackable(len(content), sum(sizes))
+    return spreadsheet_rows(content, likeness)
+
+
+def _gunzipped(content: bytes) -> bytes:
+    """It is unpacked twice. The first time nothing is kept, so a refusal costs no memory."""
+    size = lines = 0
+    for piece in _unpacked_pieces(content):
+        size, lines = size + len(piece), lines + lines_in(piece)
+        require_unpackable(len(content), size)
+        require_few_lines(lines)
+    unpacked = io.BytesIO()
+    unpacked.writelines(_unpacked_pieces(content))
+    return unpacked.getvalue()
+
+
+def _unpacked_pieces(content: bytes) -> Iterator[bytes]:
+    try:
+        with gzip.open(io.BytesIO(content)) as packed:
+            while piece := packed.read(MIB):
+                yield piece
+    except (OSError, EOFError, zlib.error) as error:
+        raise Unreadable(f"it is a damaged or unfinished gzip file ({error})") from error
+
+
+def _without_fence(text: str) -> str:
+    """A file that was pasted from a chat may still be in its code fence."""
+    if not text.startswith("```"):
+        return text
+    return "\n" + text.partition("\n")[2].rstrip().removesuffix("```")
+
+
+def decode(content: bytes) -> str:
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise Unreadable(
+            f'line {line} is not UTF-8 text. Save the file as UTF-8 (in Excel, "CSV UTF-8")'
+        ) from error

@@ -1,0 +1,126 @@
+"""A text as headings, items and paragraphs, each with the code and nested lines that follow it.
+
+A CommonMark parser would misread models, which indent lists at will and write on after a fence.
+"""
+
+import re
+from itertools import pairwise
+from typing import NamedTuple
+
+from stepeval_local.inputs.steps.headings import Role, names_the_procedure, role_of, role_under
+from stepeval_local.inputs.steps.markers import Marker, marker_of
+
+# Below Markdown's six levels of heading come a line in bold, a label such as "Tips:", and text.
+BOLD, LABEL, TEXT = 7, 8, 9
+_HEADING = re.compile(r"(#{1,6})\s|(?:[^\w\x00-\x7f\u2022]{1,4} ?)?(\*\*|__)(?:(?!\2).)++\2:?$")
+_BLANK_OR_RULE = re.compile(r"[-*_=|: \t]*")
+_TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[-|: \t]+")
+_FENCE = re.compile(r"^(?:(?:[0-9]++\.|[-*]) ++)?(```++|~~~++)([a-zA-Z]?)[^`]*+$|```$")
+
+
+class Block(NamedTuple):
+    place: int
+    row: int
+    text: str  # Its first line.
+    marker: Marker
+    level: int
+    is_label: bool  # It only announces what follows.
+    label: str  # The line that announces it.
+    section: int | None  # The place of the nearest heading above it.
+    role: Role  # What the headings and labels above it say of it.
+
+
+def read_blocks(rows: list[str]) -> list[Block]:
+    blocks: list[Block] = []
+    headings: list[Block] = []  # Those in force, from the outermost.
+    lines = [*(row.strip() for row in rows), ""]
+    for place, (row, end) in enumerate(pairwise([*_first_rows(rows), len(rows)])):
+        text, above, below = lines[row], lines[row - 1], lines[row + 1]
+        marker, following = marker_of(text), marker_of(lines[end])
+        level = _level(text, below, following)
+        is_in_table = _TABLE_RULE.fullmatch(above) or (above and blocks[-1].marker.kind == "row")
+        if is_in_table and "|" in text:
+            marker, level = Marker("row", None, text), TEXT
+        leads_in = marker.is_ordered and text.endswith(":") and not following
+        announces = level < TEXT or leads_in or bool(_TABLE_RULE.fullmatch(below))
+        is_label = announces and all(map(_BLANK_OR_RULE.fullmatch, lines[row + 1 : end]))
+        label = blocks[-1].text if blocks and blocks[-1].is_label else ""
+
+        if level < TEXT:
+            headings = [each for each in headings if each.level < level]
+        elif not (label or marker or above):  # A paragraph that stands apart.
+            headings = [each for each in headings if _outlasts_its_list(each)]
+        section = max((each.place for each in headings if each.level <= BOLD), default=None)
+        role = role_under([*(each.text for each in headings), label if marker else ""])
+        blocks.append(Block(place, row, text, marker, level, is_label, label, section, role))
+        if level < TEXT:
+            headings.append(blocks[-1])
+    return blocks
+
+
+def ends_sentence(line: str) -> bool:
+    return line.rstrip("*_)\"' ").endswith(tuple(".!?:\u3002\uff01\uff1a"))
+
+
+def _first_rows(rows: list[str]) -> list[int]:
+    firsts: list[int] = []
+    code = _rows_of_code(rows)
+    outer, outer_indent, last_indent = Marker(), 0, 0
+    for row, line in enumerate(rows):
+        text, indent = line.strip(), len(line.removesuffix(line.lstrip()).expandtabs(4))
+        if not text or (firsts and _BLANK_OR_RULE.fullmatch(text)):
+            continue
+        marker = marker_of(text)
+        # A list may be indented under its heading, and its first item may have lost its indent.
+        may_nest = outer.kind not in ("", "series") and (outer.number, marker.number) != (1, 2)
+        is_nested = indent >= outer_indent + 2 and (
+            not marker or may_nest or last_indent > outer_indent
+        )
+        is_wrapped = firsts and not marker and _is_wrapped(text, rows[row - 1], rows[firsts[-1]])
+        if not firsts or not (row in code or is_nested or is_wrapped):
+            firsts.append(row)
+            outer, outer_indent = marker, indent
+        last_indent = indent
+    return firsts
+
+
+def _rows_of_code(rows: list[str]) -> set[int]:
+    """A fence that is never closed is ordinary text, and one after a marker begins an item."""
+    code: set[int] = set()
+    first, opening = 0, ""
+    for row, line in enumerate(map(str.strip, rows)):
+        if (fence := _FENCE.search(line)) and (fence[1] or "```").startswith(opening):
+            if opening and not fence[2]:
+                code.update(range(first, row + 1))
+                opening = ""
+            elif fence[1]:
+                first, opening = (row + 1 if marker_of(line) else row), fence[1]
+    return code
+
+
+def _is_wrapped(text: str, above: str, first: str) -> bool:
+    """Only a long, unfinished sentence wraps. Short or lower-case lines are a step each."""
+    if len(above) < 40 or ends_sentence(above) or above.startswith("#") or first[0].islower():
+        return False
+    return text[0].islower() or (text[0].isalpha() and len(above) >= 65 and ends_sentence(text))
+
+
+def _level(text: str, below: str, following: Marker) -> int:
+    marker = marker_of(text)
+    if heading := _HEADING.match(text):
+        return len(heading[1]) if heading[1] else BOLD
+    if text.rstrip("*_").endswith((":", "\uff1a")) and not marker:
+        return LABEL
+    if ends_sentence(text) or len(text) >= 60:
+        return TEXT
+    if below.startswith(("===", "---")) and "|" not in below and not marker:
+        return 1 if below[0] == "=" else 2
+    # A few words over a list, such as "Ingredients" or "Day 2", are its label.
+    may_head = marker.kind in ("", "series", "letter") or following.kind == "outline"
+    opens_list = following.kind not in ("", marker.kind) and following.number in (None, 1)
+    return LABEL if (may_head and opens_list) or names_the_procedure(text) else TEXT
+
+
+def _outlasts_its_list(heading: Block) -> bool:
+    """Closing remarks are no part of a label, or of tips in bold."""
+    return heading.level < BOLD or (heading.level == BOLD and role_of(heading.text) != Role.ASIDE)

@@ -1,0 +1,45 @@
+"""What each record says about its run, so that a results file is complete by itself."""
+
+from dataclasses import dataclass, fields
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunSpec:
+    """What a run was asked to judge, and when."""
+
+    name: str
+    input: str | None = None  # The path from the results file's folder to the input.
+    input_sha256: str | None = None
+    cases_sha256: str | None = None  # Other field options read other cases from the same file.
+    rows: int | None = None  # In all shards together. It is not known for a stream.
+    sample: int | None = None
+    seed: int | None = None
+    shard: str | None = None
+    unchanged: int | None = None  # Only in a run over documents: how many needed no judging.
+    started: str | None = None  # In UTC. A resumed run keeps the time of its first start.
+
+    @property
+    def is_of_documents(self) -> bool:
+        return self.unchanged is not None
+
+    def at(
+        self, row: int, order: int | None = None, input_fields: list[str] | None = None
+    ) -> "RunPosition":
+        shared = {name: getattr(self, name) for name in _SHARED}
+        return RunPosition(**shared, row=row, order=order, input_fields=input_fields)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunPosition(RunSpec):
+    """A record's `run` field: the run's spec, and the record's place in that run."""
+
+    row: int  # The place in the input, from 1.
+    order: int | None = None  # The shard's rows up to and including this goal, in judging order.
+    input_fields: list[str] | None = None  # The names in `metadata` whose values are the input's.
+
+    @property
+    def spec(self) -> RunSpec:
+        return RunSpec(**{name: getattr(self, name) for name in _SHARED})
+
+
+_SHARED = [each.name for each in fields(RunSpec)]

@@ -1,0 +1,1 @@
+"""Results and their analysis in words: for the terminal, tables, notebooks and the page."""

@@ -1,1 +1,0 @@
-"""Valid-plan rates, comparisons and reports, from records."""

@@ -1,1 +1,0 @@
-"""A person's verdicts: asking for them, reading them, and holding the judge against them."""

@@ -1,0 +1,128 @@
+"""Judging again, into a folder that already holds runs."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from support import KNOWN, ROWS, assert_known_answers, json_of, read_jsonl, run, write_jsonl
+
+from stepeval_local import InputError, compare, judge_dataset, label, report
+
+pytestmark = pytest.mark.usefixtures("tiny")
+
+
+def write_input(path, rows):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    return write_jsonl(path, rows)
+
+
+def names(study):
+    return [each.name for each in study.runs]
+
+
+def test_set_aside_records_are_no_run_and_every_command_takes_the_folder():
+    files = write_jsonl("a.jsonl", ROWS[:3]), write_jsonl("b.jsonl", ROWS[1:4])
+    label(judge_dataset(files, "study"), output="labels.csv", ask=lambda *_: "pass")
+    write_jsonl("a.jsonl", [ROWS[4], *ROWS[1:3]])
+    judge_dataset(files, "study")
+    shutil.copy("b.jsonl", "study/an-input.jsonl")
+    for results in (["study"], sorted(Path("study").glob("?.jsonl*"))):
+        assert names(report(*results)) == ["a", "b"]
+        assert compare(*results).vpr.goals == 1
+        assert label(*results, output="labels.csv").labelled == 5
+
+
+def test_runs_in_one_folder_share_verdicts_and_not_notes(asked):
+    judge_dataset(write_jsonl("a.jsonl", [row | {"by": "a"} for row in ROWS[:4]]), "study/")
+    write_jsonl("study/a.jsonl", [each | {"note": 1} for each in read_jsonl("study/a.jsonl")])
+    other, seen = write_jsonl("b.jsonl", ROWS[2:6]), []
+    assert json_of("judge", other, "-o", "study", "--dry-run")["to_judge"] == 2
+    assert [path.name for path in Path("study").iterdir()] == ["a.jsonl"]
+    judge_dataset(other, "study", on_result=seen.append)
+    assert (len(asked[1]), len(seen)) == (2, 4)
+    records = read_jsonl("study/b.jsonl")
+    assert_known_answers(records, KNOWN[2:6])
+    assert not any(each["metadata"] or "note" in each for each in records)
+
+
+def test_another_judge_folder_or_device_shares_nothing(asked, ggufs):
+    cases = write_jsonl("cases.jsonl", ROWS[:2])
+    judge_dataset(cases, "study/q4.jsonl")
+    records = read_jsonl("study/q4.jsonl")
+    write_jsonl("study/q4.jsonl", [r | {"judge": r["judge"] | {"device": "cuda"}} for r in records])
+    assert judge_dataset(cases, "study/q8.jsonl", model=ggufs["q8_0"], dry_run=True).to_judge == 2
+    judge_dataset(cases, "study/q8.jsonl", model=ggufs["q8_0"])
+    judge_dataset(cases, "elsewhere/q4.jsonl")
+    judge_dataset(cases, "study/cpu.jsonl", device="cpu")
+    assert [*map(len, asked)] == [2] * 4
+
+
+@pytest.mark.parametrize("llamas_rows", [ROWS[:3], ROWS[2:5]], ids=["identical", "overlapping"])
+@pytest.mark.parametrize("together", [True, False])
+def test_a_run_keeps_its_name_and_file_when_a_namesake_joins(llamas_rows, together):
+    gpt, llama = (
+        write_input("gpt/plans.jsonl", ROWS[:3]),
+        write_input("llama/plans.jsonl", llamas_rows),
+    )
+    judge_dataset(gpt, "study/")
+    before = Path("study/plans.jsonl").read_bytes()
+    judge_dataset([gpt, llama] if together else llama, "study")
+    assert Path("study/plans.jsonl").read_bytes() == before
+    assert names(judge_dataset([llama, gpt], "study")) == ["llama-plans", "plans"]
+    assert names(judge_dataset(llama, "study")) == ["llama-plans"]
+    assert compare("study").kind == "generators"
+
+
+def test_three_generators_with_identical_files_are_ranked():
+    judge_dataset([write_jsonl(f"{name}.jsonl", ROWS[:3]) for name in "abc"], "study")
+    assert [pair.difference for pair in compare("study").pairs] == [0, 0, 0]
+
+
+def test_another_input_goes_on_with_a_file_only_if_most_cases_match():
+    judge_dataset(write_jsonl("a.jsonl", ROWS[:4]), "out.jsonl")
+    with pytest.raises(InputError, match=r"belongs to another run, that of .*a\.jsonl"):
+        judge_dataset(write_jsonl("b.jsonl", ROWS[3:7]), "out.jsonl")
+    assert names(judge_dataset(write_jsonl("a2.jsonl", ROWS[1:5]), "out.jsonl")) == ["a2"]
+
+
+def test_a_run_knows_its_input_and_time_and_can_be_moved():
+    [first] = judge_dataset(write_input("old/in/a.jsonl", ROWS[:3]), "old/study/").runs
+    assert (first.spec.input, [*first.rows]) == ("../in/a.jsonl", [1, 2, 3])
+    Path("old").rename("new")
+    assert report("new/study").runs[0].id == first.id
+    [second] = judge_dataset(write_input("new/in/a.jsonl", ROWS[2:5]), "new/study").runs
+    assert (second.name, second.spec.started) == ("a", first.spec.started)
+
+
+def test_a_gate_with_nothing_changed_writes_its_own_file_and_no_other():
+    for folder, text in (("approved", "a"), ("same", "a"), ("revised", "b")):
+        Path(folder).mkdir()
+        Path(folder, "purge.sh").write_text(text)
+    gate = ["judge", "--reference", "approved", "--fail-under", 1, "--candidate"]
+    run(*gate, "same", "-o", "same.jsonl")
+    assert Path("same.jsonl").read_bytes() == b""
+    assert (
+        "1 unchanged file"
+        in run("report", "same.jsonl", "--fail-under", 1, "--html", "a.html").stdout
+    )
+    run(*gate, "revised", "-o", "revised.jsonl", status=4)
+    assert "belongs to another" in run(*gate, "same", "-o", "revised.jsonl", status=2).stderr
+    assert len(read_jsonl("revised.jsonl")) == 1
+    Path("same/purge.sh").write_text("b")
+    run(*gate, "same", "-o", "same.jsonl", status=4)
+    Path("same.jsonl").write_text("")  # As after a run that was killed before its first record.
+    run("report", "same.jsonl", "--fail-under", 1, status=2)
+
+
+def test_what_left_the_input_leaves_the_results_and_what_a_user_added_stays():
+    rows = [row | {"email": "a@example.org", "label": "wrong", "grade": ""} for row in ROWS[:3]]
+    judge_dataset(write_jsonl("a.jsonl", rows), "out.jsonl")
+    records = read_jsonl("out.jsonl")
+    for record in records:
+        record["metadata"] |= {"grade": "A", "mine": 1}
+    write_jsonl("out.jsonl", records)
+    write_jsonl("a.jsonl", [row | {"label": "", "grade": ""} for row in ROWS[:2]])
+    for _ in range(2):
+        resumed = judge_dataset("a.jsonl", "out.jsonl").results
+        assert [each.metadata for each in resumed] == [{"label": "", "grade": "A", "mine": 1}] * 2
+    assert read_jsonl("out.jsonl.unmatched")[0]["metadata"].keys() == {"label", "grade", "mine"}
