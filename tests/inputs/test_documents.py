@@ -55,7 +55,7 @@ def test_two_folders_are_a_gate(tiny):
     assert all(text in shown for text in ("a/tea.docx", "1 unchanged file", *cited))
     write("new/a/tea.docx", row["goal"], row["reference_steps"])
     run(*GATE, "-o", "out.jsonl")
-    assert (read_jsonl("out.jsonl"), read_jsonl("out.unmatched.jsonl")) == ([], [record])
+    assert (read_jsonl("out.jsonl"), read_jsonl("out.jsonl.unmatched")) == ([], [record])
     Path("new/a/tea.docx").unlink()
     assert "The candidate folder has no such file" in run(*GATE, status=4).stdout
 
@@ -87,7 +87,7 @@ def test_a_note_on_one_review_does_not_pass_to_another_file(tiny):
     revise("b.sh", "ls", "rm")
     judge_dataset(output="out.jsonl", reference="old", candidate="new")
     assert [(each["id"], each.get("note")) for each in read_jsonl("out.jsonl")] == [("b.sh", None)]
-    assert read_jsonl("out.unmatched.jsonl")[0]["note"] == "This is fine."
+    assert read_jsonl("out.jsonl.unmatched")[0]["note"] == "This is fine."
 
 
 @pytest.mark.parametrize(

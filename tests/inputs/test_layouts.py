@@ -224,7 +224,7 @@ def test_blank_replies_are_counted_and_would_be_judged():
     file = write_jsonl("out.jsonl", [KNOWN | {"goal": goal, "output": ""} for goal in "abc"])
     done = run("judge", file, "--dry-run")
     assert "In 3 rows, the candidate has no steps." in done.stdout
-    assert "judge 3 distinct cases" in done.stdout
+    assert "Left to judge: 3 distinct cases" in done.stdout
 
 
 @pytest.mark.parametrize(
