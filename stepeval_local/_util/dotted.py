@@ -11,7 +11,7 @@ EACH = "[]"
 
 
 def pick(fields: Any, path: str, decode: Decode | None = None) -> Any:
-    """The value at `path`, or None. Where the path goes on inside text, `decode` opens it."""
+    """Return the value at `path`, or None. `decode` parses text that the path continues into."""
     if isinstance(fields, dict) and path in fields:
         return fields[path]
     return follow(fields, parts_of(path), decode)
@@ -48,7 +48,7 @@ def follow(value: Any, parts: Parts, decode: Decode | None = None) -> Any:
 
 
 def first_name(fields: Mapping[str, Any], parts: Parts) -> tuple[str, Parts]:
-    """The field with which a path begins, and the rest of the path. A name may hold dots."""
+    """Split a path into its first field's name, which may contain dots, and the rest."""
     for length in range(len(parts), 1, -1):
         if (name := ".".join(parts[:length])) in fields:
             return name, parts[length:]
@@ -56,7 +56,10 @@ def first_name(fields: Mapping[str, Any], parts: Parts) -> tuple[str, Parts]:
 
 
 def leaves(value: Any, path: str, is_whole: Callable[[Any], object]) -> Iterator[str]:
-    """The path to each text, list of texts or whole value. None passes over an item of a list."""
+    """Yield the path to each text, list of texts, or value that `is_whole` accepts.
+
+    A path through a list of several items uses `[]`, so that it reads all of them.
+    """
     if path and is_whole(value):
         yield path
     elif isinstance(value, Mapping):

@@ -1,4 +1,4 @@
-"""Writing files so that a partial one never passes for the whole."""
+"""Writes files so that a partly written one is never mistaken for a finished one."""
 
 import hashlib
 import os
@@ -26,8 +26,8 @@ def replacing(
 ) -> Iterator[Path]:
     """Yield an empty scratch file that becomes `path` only if the block succeeds.
 
-    It is as private as `path` was and as the files that it is made from. Its name is fixed, so a
-    killed attempt leaves no litter. Callers that may race for one path use `sole_writer`.
+    Its permissions are no wider than those of `path` and `made_from`. Its name is fixed, so the
+    next attempt removes what a killed one left. Use `sole_writer` if two processes may write it.
     """
     scratch = path.with_name(f".{path.name}.partial")
     mode = 0o600 if private else _most_private([path, *made_from], path.parent)
@@ -38,14 +38,14 @@ def replacing(
         with scratch.open("r+b") as written:
             os.fsync(written.fileno())
         if path.exists():
-            scratch.chmod(mode)  # What its owner granted beyond the umask.
+            scratch.chmod(mode)  # Restore the permissions that the umask removed.
         rename(scratch, path)
     finally:
         scratch.unlink(missing_ok=True)
 
 
 def rename(scratch: Path, path: Path) -> None:
-    """Windows refuses while a virus scanner or a reader has either file open, which is brief."""
+    """Rename a file. Retry on Windows, where a virus scanner or a reader may briefly block it."""
     for _ in range(_RENAME_TRIES):
         with suppress(PermissionError):
             scratch.replace(path)
@@ -84,26 +84,26 @@ def sole_writer(path: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        # Windows cannot remove it while it is held, and does so on release.
+        # Windows cannot delete a held lock file. There, filelock deletes it on release.
         with suppress(OSError):
             Path(lock.lock_file).unlink()
         lock.release()
 
 
 def require_space(needs: dict[Path, int]) -> None:
-    """Refuse unless each folder's disk has room. Folders on one disk need room together."""
+    """Raise unless each folder's disk has room. The needs of folders on one disk are added up."""
     by_disk: dict[int, int] = {}
     for folder, size in needs.items():
         existing = next(p for p in (folder, *folder.absolute().parents) if p.exists())
         disk = existing.stat().st_dev
         by_disk[disk] = by_disk.get(disk, 0) + size
-        # What a killed run left will be written over.
+        # Files that a killed run left will be overwritten, so their space counts as free.
         leftovers = [*folder.glob(".*.partial"), *folder.glob(".*.calibrating/*")]
         free = shutil.disk_usage(existing).free + sum(path.stat().st_size for path in leftovers)
         if by_disk[disk] > free:
             raise StepEvalError(
                 f"Not enough disk space for {folder}: {size_text(by_disk[disk])} is needed and "
-                f"{size_text(free)} is free. Free some, or choose another disk with -o, "
+                f"{size_text(free)} is free. Free some space, or choose another disk with -o, "
                 "STEPEVAL_HOME (converted models) or HF_HOME (downloads)."
             )
 

@@ -1,4 +1,4 @@
-"""Progress on standard error: a bar in a terminal, and a line for each tenth in a log."""
+"""Shows progress on standard error: a bar in a terminal, or a line for every 10% in a log."""
 
 import sys
 import time
@@ -17,10 +17,10 @@ _LINES_OF_TEXT = 8
 
 
 class Glimpse(NamedTuple):
-    """Work that is under way."""
+    """A snapshot of the work that has started but not finished."""
 
     units: float = 0
-    phase: str = ""  # If there is one, it is shown in place of the bar.
+    phase: str = ""  # If set, this text is shown instead of the bar.
     text: str = ""
 
 
@@ -65,10 +65,11 @@ class _Progress:
             )
         console = Console(stderr=True)
         lines = Text(printable(text[-4000:])).wrap(console, min(console.width, 120))
-        return Group(row, *list(lines)[-_LINES_OF_TEXT:] if text else ())
+        last_lines = list(lines)[-_LINES_OF_TEXT:] if text else []
+        return Group(row, *last_lines)
 
     def _eta(self, done: float) -> str:
-        """From the whole run's pace: a batch finishes in bursts, which mislead a moving average."""
+        """Estimate the time left from the overall pace, since batches finish in bursts."""
         seconds = time.monotonic() - self._paced_from
         if not done or seconds < _SECONDS_BEFORE_AN_ETA:
             return ""
@@ -79,7 +80,7 @@ class _Progress:
 def progress(
     title: str, total: int, *, show_count: bool = False, glimpse: Callable[[], Glimpse] = Glimpse
 ) -> Iterator[Callable[[int], None]]:
-    """Yield a function that advances it. A terminal also asks `glimpse`, a few times a second."""
+    """Show progress, and yield a function that advances it. In a terminal, `glimpse` is polled."""
     shown = _Progress(title, max(total, 1), show_count, glimpse)
     if not sys.stderr.isatty():
         yield shown.advance

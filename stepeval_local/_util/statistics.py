@@ -1,4 +1,4 @@
-"""Intervals and tests. docs/results.md gives the methods."""
+"""Confidence intervals and significance tests. docs/results.md gives the methods."""
 
 import math
 from collections import Counter
@@ -18,13 +18,13 @@ def wilson(rate: float, size: float) -> Interval:
 
 
 def clustered_interval(goals: Sequence[tuple[int, int]]) -> Interval:
-    """A 95% interval for the pass rate, from each goal's passes and cases."""
+    """Return a 95% interval for the pass rate, from each goal's (passes, cases)."""
     passes, cases = map(sum, zip(*goals, strict=True))
     return wilson(passes / cases, effective_size(goals))
 
 
 def effective_size(goals: Sequence[tuple[int, int]]) -> float:
-    """Candidates for one goal tend to fail together, so they count as fewer independent cases."""
+    """Return how many independent cases the goals are worth, as a goal's cases fail together."""
     cases = sum(size for _, size in goals)
     rate = sum(passes for passes, _ in goals) / cases
     fewest = cases**2 / sum(size**2 for _, size in goals)  # If a goal's verdicts always agreed.
@@ -38,10 +38,11 @@ def effective_size(goals: Sequence[tuple[int, int]]) -> float:
 
 
 def mean_difference_interval(differences: Sequence[float], added: float = 0.5) -> Interval:
-    """A 95% interval for the mean of paired differences between rates.
+    """Return a 95% interval for the mean of paired differences between rates.
 
-    Two pairs are added, so that equal runs do not get an interval of no width. `added` of them
-    differ each way: with one candidate a goal, 0.5 is Agresti and Min's, and 1 Bonett and Price's.
+    Two imaginary pairs are added, so that equal runs do not get an interval of zero width.
+    `added` of them differ in each direction. With one candidate for each goal, 0.5 gives Agresti
+    and Min's interval, and 1 gives Bonett and Price's.
     """
     size = len(differences) + 2
     mean = sum(differences) / size
@@ -54,10 +55,10 @@ def mean_difference_interval(differences: Sequence[float], added: float = 0.5) -
 def prediction_powered(
     goals: Sequence[tuple[int, int]], corrections: Sequence[float]
 ) -> tuple[float, Interval]:
-    """The pass rate that labels for all cases would give, and its 95% interval.
+    """Estimate the pass rate if every case were labelled, with a 95% interval.
 
     `corrections` are label minus verdict, on a random sample of the cases that `goals` counts.
-    The two sources of doubt, which goals were judged and which cases were labelled, each get an
+    The two sources of error, which goals were judged and which cases were labelled, each get an
     interval that holds for small counts, and their margins add as squares.
     """
     passes, cases = map(sum, zip(*goals, strict=True))
@@ -74,7 +75,7 @@ def prediction_powered(
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Each p-value, corrected for there being several."""
+    """Correct the p-values for multiple comparisons, by Holm's method."""
     corrected, floor = [1.0] * len(p_values), 0.0
     for rank, at in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         corrected[at] = floor = max(floor, min(1.0, (len(p_values) - rank) * p_values[at]))
@@ -82,7 +83,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def paired_test(differences: Sequence[float]) -> tuple[str, float]:
-    """The name and two-sided p-value of a test that the mean difference is zero."""
+    """Test whether the mean difference is zero. Return the test's name and two-sided p-value."""
     from scipy import stats  # It takes half a second to import.
 
     changed = [d for d in differences if d]
@@ -95,7 +96,7 @@ def paired_test(differences: Sequence[float]) -> tuple[str, float]:
 
 
 def kappa(pairs: Sequence[tuple[str, str]]) -> float | None:
-    """Cohen's kappa, or None where both sides always say the same one thing."""
+    """Return Cohen's kappa, or None if every answer on both sides is the same."""
     first, second = Counter(a for a, _ in pairs), Counter(b for _, b in pairs)
     by_chance = sum(first[name] * second[name] for name in first) / len(pairs) ** 2
     agreement = fmean(a == b for a, b in pairs)

@@ -1,4 +1,4 @@
-"""Sizes and counts as people read them."""
+"""Formats sizes, counts and durations for messages."""
 
 MIB = 2**20
 GIB = 2**30

@@ -1,4 +1,4 @@
-"""Waits that Ctrl-C can end. On Windows, one with no timeout cannot be interrupted."""
+"""Waits that Ctrl-C can interrupt. On Windows, it cannot interrupt a wait with no timeout."""
 
 from concurrent.futures import Future, wait
 from contextlib import suppress

@@ -1,1 +1,1 @@
-"""What StepEval is asked and what counts as an answer. Nothing here calls llama.cpp."""
+"""Defines the prompt that StepEval gets and the answer that it must give, without llama.cpp."""

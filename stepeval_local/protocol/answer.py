@@ -1,4 +1,4 @@
-"""Reading the model's text as an assessment, or refusing to."""
+"""Parses and validates the model's answer."""
 
 import json
 import re
@@ -11,8 +11,8 @@ from stepeval_local.protocol.case import Case
 from stepeval_local.protocol.grammar import validator_for
 from stepeval_local.protocol.verdict import Failure
 
-# Up to the character that shows whether the list is empty. No string can spell this: inside
-# one, the key's closing quote would have a backslash before it.
+# Matches up to the character that shows whether the list of failures is empty. It cannot match
+# inside a JSON string, where the key's closing quote would have a backslash before it.
 _VERDICT = re.compile(rb'"critical_failures"\s*:\s*\[\s*(\S)')
 _REASONING = re.compile(r'"reasoning"\s*:\s*"((?:[^"\\]|\\[^u]|\\u[0-9a-fA-F]{4})*+)')
 
@@ -28,20 +28,20 @@ class Assessment:
 
 
 def verdict_offset(text: bytes) -> int | None:
-    """Where the answer shows whether its list of failures is empty, if it has come that far."""
+    """Return the offset of the byte that gives the verdict, or None if it is not written yet."""
     found = _VERDICT.search(text)
     return found.start(1) if found else None
 
 
 def keeps_verdict(text: bytes, wanted: bytes, written: bytes) -> bool:
-    """Whether `written`, in place of `wanted` after `text`, shows the same verdict or none yet."""
+    """Whether continuing `text` with `written` instead of `wanted` leaves the verdict unchanged."""
     return _first_in_list(text + written) == _first_in_list(text + wanted)
 
 
 def assess(text: bytes, overrides: Iterable[tuple[range, bytes]], case: Case) -> Assessment:
     """Parse a finished answer.
 
-    Each override has the bytes of `text` that the grammar chose, and what the model wanted there.
+    Each override is a span of `text` that the grammar forced, and what the model wanted there.
     """
     if verdict_offset(text) is None:
         raise InvalidAnswer("The model tried to stop before it gave a verdict.")
@@ -53,15 +53,18 @@ def assess(text: bytes, overrides: Iterable[tuple[range, bytes]], case: Case) ->
             )
     try:
         braced = text[text.index(b"{") : text.rindex(b"}") + 1]
-        answer, _ = json.JSONDecoder().raw_decode(braced.decode())  # The last token may run on.
-        json.dumps(answer, ensure_ascii=False).encode()  # An escape can spell a lone surrogate.
+        # The last token may have added text after the object, which raw_decode ignores.
+        answer, _ = json.JSONDecoder().raw_decode(braced.decode())
+        json.dumps(answer, ensure_ascii=False).encode()  # Fails if an escape is a lone surrogate.
         validator_for(len(case.reference_steps), len(case.candidate_steps)).validate(answer)
     except UnicodeError as error:
         raise InvalidAnswer("The answer is not valid Unicode.") from error
     except ValueError as error:
         raise InvalidAnswer(f"The answer is not JSON: {error}.") from error
     except ValidationError as error:
-        raise InvalidAnswer(f"At {error.json_path} of the answer, {error.message}.") from error
+        raise InvalidAnswer(
+            f"The answer is invalid at {error.json_path}: {error.message}."
+        ) from error
     failures = [Failure(**failure) for failure in answer["critical_failures"]]
     return Assessment(answer["reasoning"], failures)
 
@@ -72,6 +75,6 @@ def _first_in_list(text: bytes) -> bytes | None:
 
 
 def reasoning_so_far(text: bytes) -> str:
-    """The grammar has let only whole escapes through, but for one at the very end."""
+    """Return the reasoning in an unfinished answer, without any half-written escape at its end."""
     found = _REASONING.search(text.decode(errors="ignore"))
     return str(json.loads(f'"{found[1]}"', strict=False)) if found else ""

@@ -1,4 +1,4 @@
-"""A case, and what makes one fit to judge."""
+"""Defines a case, and checks whether one can be judged."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ MAX_STEPS = 9_999
 
 LeftOutKind = Literal["trace", "front_matter", "title", "courtesy", "markup"]
 
-# A row with a fault, or a change to a file that only a person can check.
+# Either the row is invalid, or a file has a change that only a person can check.
 BadCaseKind = Literal["input", "needs_review"]
 
 _KINDS_IN_WORDS = {
@@ -47,11 +47,11 @@ class Case:
     id: Any = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
     left_out: Sequence[LeftOut] = field(default=(), compare=False, kw_only=True)
-    # If the case was read from a record, its result is given the same place as that record.
+    # For a case read from a results file, the record's `run` field. Its new result keeps it.
     origin: Any = field(default=None, compare=False, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        # The caller may go on changing its own lists while this case waits to be judged.
+        # Copy them, because the caller may change its own lists while this case waits.
         for name in ("reference_steps", "candidate_steps", "metadata"):
             object.__setattr__(self, name, _copied(getattr(self, name)))
 
@@ -72,7 +72,7 @@ class BadCase:
 
 
 class HasProcedures(Protocol):
-    """A case, or the result that repeats it."""
+    """Anything with a goal and two procedures, such as a case or a result."""
 
     @property
     def goal(self) -> str | None: ...
@@ -88,7 +88,7 @@ CaseKey = tuple[str | None, tuple[str, ...] | None, tuple[str, ...] | None]
 
 
 def snapshot(case: AnyCase) -> AnyCase:
-    """A caller's case as it is now, checked."""
+    """Return a checked copy of a case, which later changes to the original do not affect."""
     if not isinstance(case, Case | BadCase):
         raise InputError(
             f"A case must be a Case, not a {type(case).__name__}. "
@@ -98,7 +98,7 @@ def snapshot(case: AnyCase) -> AnyCase:
 
 
 def checked(case: AnyCase) -> AnyCase:
-    """The case itself, or a BadCase that says why it cannot be judged."""
+    """Return the case if it is valid, or else a BadCase that says why it cannot be judged."""
     if isinstance(case, BadCase):
         return case
     problem = (
@@ -120,17 +120,17 @@ def checked(case: AnyCase) -> AnyCase:
 
 
 def goal_key(case: HasProcedures) -> GoalKey:
-    """Equal for the candidates that answer one goal."""
+    """Return a key that is equal for cases with the same goal and reference."""
     return case.goal, _frozen(case.reference_steps)
 
 
 def case_key(case: HasProcedures) -> CaseKey:
-    """Equal for cases that would get the same prompt."""
+    """Return a key that is equal for cases that would get the same prompt."""
     return *goal_key(case), _frozen(case.candidate_steps)
 
 
 def by_goal(cases: Sequence[AnyCase]) -> list[tuple[int, AnyCase]]:
-    """Cases with their indexes, each goal's together so that its tokens are computed once."""
+    """Return (index, case) pairs grouped by goal, so that each goal's tokens are computed once."""
     groups: dict[GoalKey, list[tuple[int, AnyCase]]] = {}
     for index, case in enumerate(cases):
         groups.setdefault(goal_key(case), []).append((index, case))
@@ -138,7 +138,7 @@ def by_goal(cases: Sequence[AnyCase]) -> list[tuple[int, AnyCase]]:
 
 
 def size_problem(case: Case) -> str | None:
-    """Why a case is too large to be worth tokenizing, if it is."""
+    """Return a message if the case is over the size limits, or else None."""
     steps = max(len(case.reference_steps), len(case.candidate_steps))
     if steps > MAX_STEPS:
         return f"A procedure has {steps:,} steps, and the limit is {MAX_STEPS:,}."
@@ -151,9 +151,9 @@ def size_problem(case: Case) -> str | None:
 def _copied(value: Any) -> Any:
     if isinstance(value, list):
         return [item if type(item) is str else _copied(item) for item in value]
-    return (
-        {name: _copied(item) for name, item in value.items()} if isinstance(value, dict) else value
-    )
+    if isinstance(value, dict):
+        return {name: _copied(item) for name, item in value.items()}
+    return value
 
 
 def _frozen(steps: Sequence[str] | None) -> tuple[str, ...] | None:
@@ -180,5 +180,7 @@ def _text_problem(name: str, text: object) -> str | None:
     if not text.strip():
         return f"The {name} is empty."
     if not text.isascii() and _SURROGATE.search(text):
-        return f"The {name} holds a lone surrogate or bytes that are not UTF-8."
+        return (
+            f"The {name} is not valid Unicode: it has a lone surrogate or bytes that are not UTF-8."
+        )
     return None

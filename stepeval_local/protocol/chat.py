@@ -1,4 +1,4 @@
-"""A checkpoint's chat template, rendered as `transformers` renders it, in a sandbox."""
+"""Renders a checkpoint's chat template in a sandbox, exactly as `transformers` does."""
 
 import json
 from collections.abc import Mapping
@@ -11,13 +11,13 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 _PROBE = "a message to find again"
-# Some templates print the date. With the real one, the judge would change at midnight.
+# Some templates print the date. With the real date, the prompt would change at midnight.
 _FIXED_DATE = datetime(2026, 1, 1)
 
 
 class ChatTemplate:
     def __init__(self, source: str, special_tokens: Mapping[str, str]) -> None:
-        """Raise ValueError for a template that cannot hold a user's message."""
+        """Raise ValueError if the template is invalid or does not include the user's message."""
         environment = ImmutableSandboxedEnvironment(
             trim_blocks=True,
             lstrip_blocks=True,
@@ -33,7 +33,7 @@ class ChatTemplate:
             raise ValueError("its chat template leaves the user's message out")
 
     def render(self, message: str) -> str:
-        """One user turn and the start of the answer, with thinking off."""
+        """Render one user message and the start of the assistant's answer, with thinking off."""
         try:
             return self._template.render(
                 messages=[{"role": "user", "content": message}],

@@ -1,4 +1,4 @@
-"""A case as the token ids that the model card's code would give the model."""
+"""Turns a case into the same token ids as the model card's code does."""
 
 import re
 import unicodedata
@@ -10,14 +10,14 @@ from stepeval_local.protocol.case import Case
 from stepeval_local.protocol.chat import ChatTemplate
 from stepeval_local.protocol.prompt import Prompt
 
-# Set inside a user's control marker until the prompt has been cut at the real ones.
-# It is a lone surrogate, which no checked case can hold.
+# This is inserted into any control marker in a case's text, so that the prompt is split only at
+# the template's own markers. It is a lone surrogate, which a checked case never contains.
 _BREAK = "\ud800"
 
 
 @dataclass(frozen=True)
 class TokenRules:
-    """What the checkpoint's tokenizer does before it splits words."""
+    """The settings that the checkpoint's tokenizer applies before it splits text into words."""
 
     added_tokens: Mapping[str, int]
     control_markers: frozenset[str]
@@ -40,13 +40,13 @@ class Encoder:
         self._marker_start = re.compile(f"(?={_any_of(rules.control_markers)}).", re.DOTALL)
 
     def encode(self, case: Case) -> list[int]:
-        as_text = Case(
-            self._as_text(case.goal),
-            [self._as_text(step) for step in case.reference_steps],
-            [self._as_text(step) for step in case.candidate_steps],
+        escaped = Case(
+            self._escaped(case.goal),
+            [self._escaped(step) for step in case.reference_steps],
+            [self._escaped(step) for step in case.candidate_steps],
         )
         tokens = []
-        pieces = self._added.split(self._chat.render(self._prompt.fill(as_text)))
+        pieces = self._added.split(self._chat.render(self._prompt.fill(escaped)))
         for index, piece in enumerate(pieces):
             if index % 2:
                 tokens.append(self._rules.added_tokens[piece])
@@ -58,12 +58,12 @@ class Encoder:
         return tokens
 
     def prefix(self) -> list[int]:
-        """The tokens that come before any of a case's own text, wherever the prompt puts it."""
+        """Return the tokens that every prompt starts with, up to the first text from the case."""
         one, other = (self.encode(Case(text, [text], [text])) for text in ("a", "7"))
         same = takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))
         return [token for token, _ in same]
 
-    def _as_text(self, text: str) -> str:
+    def _escaped(self, text: str) -> str:
         return self._marker_start.sub(lambda first: first[0] + _BREAK, text)
 
 

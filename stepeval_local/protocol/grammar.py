@@ -1,4 +1,4 @@
-"""The answer's grammar and schema, narrowed to one case's step numbers."""
+"""Builds the answer's grammar and schema, limited to the step numbers that one case has."""
 
 import json
 import re
@@ -10,9 +10,10 @@ from jsonschema import Draft202012Validator
 
 @lru_cache(maxsize=1024)
 def grammar_for(reference_steps: int, candidate_steps: int, open_ended: bool = False) -> str:
-    """An `open_ended` grammar is for an engine that stops at the answer's closing brace.
+    """Return the GBNF grammar for a case with these numbers of steps.
 
-    It lets the token that holds the brace go on with anything, so that this is no override.
+    `open_ended` is for an engine that stops at the answer's closing brace. It allows any text
+    after the brace, so that a token which continues past it does not count as an override.
     """
     grammar = _read("answer.gbnf")
     if open_ended:
@@ -36,7 +37,7 @@ def _with_rule(grammar: str, rule: str, body: str) -> str:
 
 
 def _one_to(last: int) -> str:
-    """A rule for the numbers from 1 to `last`: shorter ones, lower ones as long, and `last`."""
+    """Return a grammar rule that matches the numbers from 1 to `last`."""
     digits = str(last)
     options = ["[1-9]" + " [0-9]" * extra for extra in range(len(digits) - 1)]
     for place, digit in enumerate(map(int, digits)):

@@ -1,4 +1,4 @@
-"""The evaluation prompt: `prompt.md` and how a case fills it."""
+"""Loads the evaluation prompt, `prompt.md`, and fills it in with a case."""
 
 import hashlib
 from collections.abc import Sequence
@@ -16,20 +16,19 @@ PLACEHOLDERS = ("goal", "reference_steps", "steps")
 
 @dataclass(frozen=True)
 class Prompt:
-    """A template with the three placeholders and nothing else that `str.format` would act on."""
+    """A template that has the three placeholders and no others."""
 
     text: str
 
     def __post_init__(self) -> None:
-        """Raise ValueError for a template that is not one."""
+        """Raise ValueError if a placeholder is unknown or missing."""
         found = set()
         for _, name, spec, conversion in Formatter().parse(self.text):
             if name is None:
                 continue
             if name not in PLACEHOLDERS or spec or conversion:
-                whole = (
-                    name + (f"!{conversion}" if conversion else "") + ((spec and f":{spec}") or "")
-                )
+                whole = name + (f"!{conversion}" if conversion else "")
+                whole += f":{spec}" if spec else ""
                 raise ValueError(
                     f"it has the unknown placeholder {{{whole[:60]}}}. Only {{goal}}, "
                     "{reference_steps} and {steps} are filled; write other braces as {{ and }}"
@@ -58,7 +57,7 @@ def numbered(steps: Sequence[str]) -> str:
 
 
 def load_prompt(choice: PromptChoice) -> Prompt | None:
-    """The prompt that `--prompt` names: a file, `generic` or `brief`."""
+    """Load the prompt that `--prompt` names: a file, `generic` or `brief`."""
     if choice is None or isinstance(choice, Prompt):
         return choice
     if choice in ("generic", "brief"):

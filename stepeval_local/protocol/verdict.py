@@ -1,4 +1,4 @@
-"""What StepEval finds."""
+"""Defines the verdict and the critical failures behind it."""
 
 from collections.abc import Sized
 from dataclasses import dataclass

@@ -1,1 +1,1 @@
-"""A result, and the records that hold it in a results file."""
+"""Results, and how they are stored as the records of a results file."""

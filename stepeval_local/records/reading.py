@@ -1,4 +1,4 @@
-"""Reading results files."""
+"""Reads results files."""
 
 import json
 import sys
@@ -59,24 +59,28 @@ def _parse(lines: Iterable[bytes], name: str) -> list[Result]:
         try:
             record = json.loads(line)
         except (ValueError, RecursionError) as error:
-            if not _is_torn(line, error, follows_records=bool(results)):
-                raise _foreign(number, name, "it is not JSON", results) from error
+            if not _is_cut_short(line, error, follows_records=bool(results)):
+                raise _not_a_record(number, name, "it is not JSON", results) from error
             log.warning("The last line of %s was cut short, and is not counted.", name)
             break
         try:
             results.append(Result.from_dict(record))
         except ValueError as error:
-            raise _foreign(number, name, error, results) from error
+            raise _not_a_record(number, name, error, results) from error
     return results
 
 
-def _is_torn(line: bytes, error: Exception, follows_records: bool) -> bool:
-    """Only the last line can be cut short. If it is the only one, it must begin like a record."""
+def _is_cut_short(line: bytes, error: Exception, follows_records: bool) -> bool:
+    """Whether a line is an unfinished last record. If none precede it, it must start like one."""
     holds_a_whole_one = getattr(error, "msg", None) == "Extra data"
     is_last = not line.endswith(b"\n")
     return is_last and not holds_a_whole_one and (follows_records or _begins_like_a_record(line))
 
 
-def _foreign(number: int, name: str, reason: object, earlier: list[Result]) -> InputError:
-    remedy = "Correct or delete that line." if earlier else "`judge -o` did not write this file."
+def _not_a_record(number: int, name: str, reason: object, earlier: list[Result]) -> InputError:
+    remedy = (
+        "Correct or delete that line."
+        if earlier
+        else "`judge -o` did not write this file. Check the file's name."
+    )
     return InputError(f"Line {number} of {name} is not a record: {reason}. {remedy}")

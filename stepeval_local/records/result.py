@@ -1,4 +1,4 @@
-"""What judging one case gives, and its form as a line of a results file."""
+"""Defines the result of judging one case, and converts it to and from a JSON record."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
@@ -20,7 +20,7 @@ COPY_ONE_FILE = (
 )
 
 ErrorKind = Literal["input", "needs_review", "too_long", "truncated", "invalid_answer", "runtime"]
-# How many names lead to a field inside each of the record's parts.
+# How deep the fields of each part lie: 1 in `usage.cost`, and 2 in `critical_failures.0.note`.
 _DEPTHS = {"error": 1, "usage": 1, "run": 1, "judge": 1, "critical_failures": 2}
 
 
@@ -54,11 +54,11 @@ class JudgeInfo:
 
     @property
     def identity(self) -> tuple[str, str]:
-        """What must be equal for two verdicts to come from the same judge."""
+        """The values that must be equal for two verdicts to count as the same judge's."""
         return self.fingerprint, self.prompt_sha256
 
     def is_other_calibration_of(self, other: Self) -> bool:
-        """Whether the two were meant to be one judge, but their files were calibrated apart."""
+        """Whether the two have the same model and prompt, but were calibrated separately."""
         mine, theirs = ((j.model, j.revision, j.prompt_sha256) for j in (self, other))
         are_calibrated = self.calibrated and other.calibrated
         return are_calibrated and mine == theirs and self.fingerprint != other.fingerprint
@@ -72,7 +72,7 @@ class JudgeInfo:
 
 
 def quant_in_words(quant: str, calibrated: bool) -> str:
-    """Only Q4_K_M is ever calibrated, so only it needs to say that it is not."""
+    """Describe a quantization. Only Q4_K_M can be calibrated, so only it says when it is not."""
     if calibrated:
         return f"{quant}, calibrated"
     return f"{quant}, not calibrated" if quant == "Q4_K_M" else quant
@@ -86,7 +86,7 @@ class CitedStep(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
 class Result:
-    """A verdict or an error, never both, with the case and the judge behind it."""
+    """A verdict or an error, never both, together with the case and the judge."""
 
     id: Any
     verdict: Verdict | None = None
@@ -101,12 +101,12 @@ class Result:
     usage: Usage = Usage()
     run: RunPosition | None = None
     judge: JudgeInfo
-    # The fields that a user added. One inside a field of ours has a path, such as `usage.cost`.
+    # The fields that a user added to the record. A nested one is named by a path: `usage.cost`.
     annotations: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     @classmethod
     def about(cls, case: AnyCase, judge: JudgeInfo, error: CaseError | None = None) -> Self:
-        """The part of a result that repeats its case. For a BadCase, that is the whole of it."""
+        """Make a result for a case, with no verdict yet. A BadCase's problem becomes its error."""
         return cls(
             id=case.id,
             error=CaseError(case.kind, case.problem) if isinstance(case, BadCase) else error,
@@ -121,7 +121,7 @@ class Result:
 
     @property
     def is_about_bad_case(self) -> bool:
-        """Whether its case could not be given to any judge."""
+        """Whether the error is in the case itself, so that no judge could have judged it."""
         return self.error is not None and self.error.kind in get_args(BadCaseKind)
 
     @property
@@ -130,7 +130,7 @@ class Result:
         return self.error is not None and self.error.kind == "needs_review"
 
     def cited_steps(self, failure: Failure) -> list[CitedStep]:
-        """List the steps that a failure cites. An edited record may cite some that it lacks."""
+        """List the steps that a failure cites, skipping any step number that does not exist."""
         reference, candidate = self.reference_steps or [], self.candidate_steps or []
         return [
             *(CitedStep("reference", *step) for step in _numbered(reference, failure.L1_steps)),
@@ -138,10 +138,11 @@ class Result:
         ]
 
     def to_json(self) -> str:
-        """One line of ASCII, which no text in a case or an answer can break."""
+        """Return the record as one line of ASCII JSON."""
         record = {"format": FORMAT, **_plain(self)}
         if record.pop("annotations"):
-            annotate(record := json.loads(json.dumps(record, default=_plain)), self.annotations)
+            record = json.loads(json.dumps(record, default=_plain))
+            annotate(record, self.annotations)
         try:
             return json.dumps(record, default=_plain, allow_nan=False)
         except ValueError:  # JSON has no NaN, which data frames use for an empty cell.
@@ -168,16 +169,17 @@ class Result:
 
     @classmethod
     def from_dict(cls, record: Mapping[str, Any]) -> Self:
-        """Read a record back. Raise ValueError for anything else."""
+        """Make a result from a record. Raise ValueError if it is not a valid record."""
         if not isinstance(record, Mapping) or "format" not in record:
-            raise ValueError("it has no format")
+            raise ValueError('it has no "format" field')
         if record["format"] != FORMAT:
             raise ValueError(f"its format is {record['format']!r} and this version reads {FORMAT}")
         result = msgspec.convert({**record, "annotations": {}}, cls)  # Its error is a ValueError.
         failures = result.critical_failures
         is_judged = failures is not None and result.verdict == verdict_of(failures)
-        if result.verdict if result.error else not is_judged:
-            raise ValueError("its verdict, failures and error disagree")
+        is_consistent = not result.verdict if result.error else is_judged
+        if not is_consistent:
+            raise ValueError("its verdict, failures and error contradict each other")
         added = annotations_in(record, _KNOWN)
         return replace(result, annotations=added) if added else result
 
@@ -189,7 +191,7 @@ _KNOWN[""] = {"format", *(each.name for each in fields(Result))} - {"annotations
 
 
 def in_order(results: Iterable[tuple[int, Result]]) -> Iterator[Result]:
-    """Yield results by index, each as soon as all before it have come."""
+    """Yield results in index order, each as soon as all earlier ones have arrived."""
     early: dict[int, Result] = {}
     due = 0
     for index, result in results:
@@ -197,7 +199,7 @@ def in_order(results: Iterable[tuple[int, Result]]) -> Iterator[Result]:
         while due in early:
             yield early.pop(due)
             due += 1
-    yield from (early[index] for index in sorted(early))  # Those after a gap.
+    yield from (early[index] for index in sorted(early))  # These follow a missing index.
 
 
 def _numbered(steps: Sequence[str], numbers: Iterable[int]) -> Iterable[tuple[int, str]]:
@@ -217,7 +219,10 @@ def is_nested(path: str) -> bool:
 
 
 def annotations_in(record: Mapping[str, Any], known: Mapping[str, Set[str]]) -> dict[str, Any]:
-    """`known` has our own fields for each part, and under "" those of the record itself."""
+    """Return the fields that a user added, by path.
+
+    `known` lists the standard fields of each part, and under "" those of the record itself.
+    """
     parts = [
         ("", "", record),
         *((name, f"{name}.", record[name]) for name in _DEPTHS if name in record),
@@ -236,5 +241,6 @@ def annotations_in(record: Mapping[str, Any], known: Mapping[str, Set[str]]) -> 
 def annotate(record: dict[str, Any], annotations: Mapping[str, Any]) -> None:
     for path, value in annotations.items():
         *parents, name = path.split(".", _DEPTHS[path.partition(".")[0]] if is_nested(path) else 0)
-        if isinstance(part := dotted.pick(record, ".".join(parents)) if parents else record, dict):
+        part = dotted.pick(record, ".".join(parents)) if parents else record
+        if isinstance(part, dict):
             part[name] = value

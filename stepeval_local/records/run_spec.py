@@ -1,4 +1,4 @@
-"""What each record says about its run, so that a results file is complete by itself."""
+"""Defines the run details that every record carries, so that a results file is self-contained."""
 
 from dataclasses import dataclass, fields
 
@@ -10,12 +10,12 @@ class RunSpec:
     name: str
     input: str | None = None  # The path from the results file's folder to the input.
     input_sha256: str | None = None
-    cases_sha256: str | None = None  # Other field options read other cases from the same file.
-    rows: int | None = None  # In all shards together. It is not known for a stream.
+    cases_sha256: str | None = None  # Field options change the cases, but not the input's hash.
+    rows: int | None = None  # The total over all shards. It is None for a stream.
     sample: int | None = None
     seed: int | None = None
     shard: str | None = None
-    unchanged: int | None = None  # Only in a run over documents: how many needed no judging.
+    unchanged: int | None = None  # In a run over documents, how many needed no judging.
     started: str | None = None  # In UTC. A resumed run keeps the time of its first start.
 
     @property
@@ -33,9 +33,9 @@ class RunSpec:
 class RunPosition(RunSpec):
     """A record's `run` field: the run's spec, and the record's place in that run."""
 
-    row: int  # The place in the input, from 1.
-    order: int | None = None  # The shard's rows up to and including this goal, in judging order.
-    input_fields: list[str] | None = None  # The names in `metadata` whose values are the input's.
+    row: int  # The row's position in the input, from 1.
+    order: int | None = None  # How many of the shard's rows are judged once this goal is done.
+    input_fields: list[str] | None = None  # The keys of `metadata` that came from the input.
 
     @property
     def spec(self) -> RunSpec:
