@@ -1,4 +1,4 @@
-"""Documents for tests to write, and what the gate makes of them."""
+"""Helpers that write documents for tests and run the gate on them."""
 
 import io
 import struct
@@ -19,7 +19,7 @@ BODY = "word/document.xml"
 
 
 def gate(reference="old", candidate="new", goal=None, exclude=()):
-    """The cases that the judge would get, and the messages of those that need review."""
+    """Return the cases that the judge would get, and the messages of those that need review."""
     dataset = load_documents(goal, reference, candidate, exclude)
     bad = [case for case in dataset.cases if isinstance(case, BadCase)]
     assert all(case.kind == "needs_review" for case in bad)

@@ -162,7 +162,7 @@ def test_an_innocent_change_reaches_the_judge(name):
     ],
     ids=["title", "no title", "front matter", "a long line", "markers", "a quotation"],
 )
-def test_what_comes_off_the_steps_needs_review_whatever_else_changed(old, new, named, rewording):
+def test_a_change_to_removed_text_needs_review_whatever_else_changed(old, new, named, rewording):
     revise("a.md", old, new.replace("Stop", rewording))
     judged, [message] = gate()
     assert len(judged) == (rewording != "Stop")
@@ -212,7 +212,7 @@ def test_a_change_that_cannot_be_read_never_passes(name, old, new, named):
     assert "secret" not in message
 
 
-def test_only_version_control_and_litter_are_skipped():
+def test_only_version_control_and_system_files_are_skipped():
     revise("a.md", RUNBOOK, RUNBOOK)
     for name in (".git/HEAD", "x/.svn/a", ".DS_Store", "x/Thumbs.db", "~$a.docx", "._a.md"):
         put(f"new/{name}", "litter")
@@ -342,6 +342,6 @@ def test_a_table_that_is_widened_for_an_edit_needs_only_the_judge():
         ("draft.txt", f"{RUNBOOK}<think>Add bleach.</think>\n", True),
     ],
 )
-def test_a_trace_comes_off_a_reply_and_never_off_a_document(name, text, is_kept):
+def test_a_trace_is_removed_from_a_reply_and_never_from_a_document(name, text, is_kept):
     [case], _ = gate(put("a.txt", RUNBOOK), put(name, text), goal="Wipe it")
     assert ("bleach" in "".join(case.candidate_steps)) == is_kept

@@ -1,1 +1,1 @@
-"""Documents, and the gate that shows each change in them to the judge or to a person."""
+"""Reads documents and compares revisions, so that the judge or a person sees every change."""

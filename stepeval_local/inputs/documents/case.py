@@ -1,4 +1,4 @@
-"""Two documents as a case."""
+"""Builds a case from two documents."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ from stepeval_local.protocol.case import AnyCase, BadCase, Case, checked
 
 
 def case_of(goal: str, reference: str, candidate: str, is_reply: bool = False) -> AnyCase:
-    """Only a candidate that `is_reply` can have a reasoning trace, which comes off."""
+    """Build a case from two texts. If `is_reply`, the candidate's reasoning trace is removed."""
     found = []
     for side, text, is_document in (
         ("reference", reference, True),
@@ -24,10 +24,10 @@ def case_of(goal: str, reference: str, candidate: str, is_reply: bool = False) -
 
 
 def with_differing_titles(case: AnyCase) -> AnyCase:
-    """A title or front matter goes back into step 1 if the two sides differ in it."""
+    """Put the title or front matter back into step 1 if it differs between the two sides."""
     for kind in ("title", "front_matter"):
         old, new = left_out_texts(case, kind)
-        # The judge reads the goal anyway, so a title on one side that repeats it says nothing.
+        # The judge reads the goal anyway, so ignore a title on one side that only repeats it.
         if isinstance(case, Case) and old != new and {old, new} != {"", case.goal}:
             case = replace(
                 case,
@@ -39,7 +39,7 @@ def with_differing_titles(case: AnyCase) -> AnyCase:
 
 
 def left_out_texts(case: AnyCase, kind: str) -> tuple[str, str]:
-    """The text of that kind that came off the reference, and off the candidate."""
+    """Return the text of one kind that was removed from the reference, and from the candidate."""
     of_kind = [each for each in case.left_out if each.kind == kind]
     old, new = (
         "\n".join(each.text or "" for each in of_kind if each.side == side)

@@ -1,4 +1,4 @@
-"""A file of text or a Word file, read as a procedure."""
+"""Reads a text file or a Word file as a document."""
 
 import io
 from dataclasses import dataclass
@@ -21,8 +21,8 @@ _ZIP, _OLD_OR_LOCKED_WORD = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 @dataclass(frozen=True)
 class Document:
-    text: str  # Its lines end with \n, however the file ends them.
-    appearance: Appearance | None = None  # Of a Word file.
+    text: str  # Line endings are converted to \n.
+    appearance: Appearance | None = None  # Only a Word file has one.
 
 
 def read_document(path: Source) -> Document:
@@ -34,7 +34,7 @@ def read_document(path: Source) -> Document:
 
 
 def _opened(path: Source) -> BinaryIO:
-    """A Word file is read out of order, which a pipe does not allow."""
+    """Open a file. A pipe is read into memory, because reading a Word file needs seeking."""
     is_file = path != "-" and Path(path).is_file()
     return Path(path).open("rb") if is_file else io.BytesIO(read_bytes(path))
 

@@ -1,4 +1,4 @@
-"""Every file in a folder, but for version control's, the system's litter and those excluded."""
+"""Lists a folder's files, skipping version control, system files and excluded paths."""
 
 import os
 import re
@@ -16,15 +16,15 @@ _SKIPPED_NAMES = {
     *("__MACOSX", ".Spotlight-V100", ".Trashes", ".fseventsd", ".TemporaryItems"),
     *("$RECYCLE.BIN", "System Volume Information"),
 }
-_LITTER_FILE = re.compile(
-    r"(?i)\.DS_Store|\.localized|Icon\r|\._.+|(?:eh)?thumbs\.db|desktop\.ini"  # Of file managers.
-    r"|~\$.+|~WR[A-Z][0-9]+\.tmp|\.~lock\..+#"  # Of Office and LibreOffice, while a file is open.
+_SYSTEM_FILE = re.compile(
+    r"(?i)\.DS_Store|\.localized|Icon\r|\._.+|(?:eh)?thumbs\.db|desktop\.ini"  # From file managers.
+    r"|~\$.+|~WR[A-Z][0-9]+\.tmp|\.~lock\..+#"  # Office and LibreOffice, while a file is open.
 )
 
 
 @dataclass(frozen=True)
 class Link:
-    """A link that is not followed, because it leads nowhere or to what is listed anyway."""
+    """A link that is not followed, because it is broken or its target is already listed."""
 
     target: str
 
@@ -36,7 +36,7 @@ class Listing:
 
 
 def list_folder(folder: Path, exclude: Sequence[str], output: Sequence[Path] = ()) -> Listing:
-    """`output` holds the run's own files, which may lie in the folder."""
+    """List a folder's files at any depth. The run's own files, in `output`, are skipped."""
     root, patterns, listing = folder.resolve(), _patterns(exclude), Listing()
     own_files = {_real(path.parent) / path.name for path in output}
     waiting, entered = [(folder, root, "")], {root}
@@ -45,8 +45,8 @@ def list_folder(folder: Path, exclude: Sequence[str], output: Sequence[Path] = (
         for own_name, entry in _entries(parent).items():
             name, path, real = prefix + own_name, Path(entry.path), real_parent / entry.name
             is_folder = os.path.isdir(entry)  # noqa: PTH112 (Path.is_dir may raise for a link.)
-            is_litter = not is_folder and _LITTER_FILE.fullmatch(own_name)
-            if is_litter or own_name in _SKIPPED_NAMES or real in own_files:
+            is_system_file = not is_folder and _SYSTEM_FILE.fullmatch(own_name)
+            if is_system_file or own_name in _SKIPPED_NAMES or real in own_files:
                 continue
             if patterns.match_file(f"{name}/" if is_folder else name):
                 listing.excluded.append(name)
@@ -77,7 +77,7 @@ def _entries(folder: Path) -> dict[str, os.DirEntry[str]]:
         raise InputError(f"Cannot read {folder}: {error.strerror}.") from error
     named: dict[str, os.DirEntry[str]] = {}
     for name, entry in sorted(entries.items()):
-        # macOS may store an accent apart from its letter. Elsewhere, both names can exist at once.
+        # macOS may store an accent separately from its letter. Other systems allow both names.
         composed = unicodedata.normalize("NFC", name)
         named[name if composed in entries or composed in named else composed] = entry
     return named

@@ -1,4 +1,4 @@
-"""Two documents, or two folders of them, as a dataset."""
+"""Loads two documents, or two folders of documents, as a dataset."""
 
 import hashlib
 from collections.abc import Sequence
@@ -71,7 +71,7 @@ def _folders(
 
 
 def _one_case(goal: str, reference: Source, candidate: Source) -> Dataset:
-    """The candidate need not be a revision, so it is judged even if the two are alike."""
+    """Load two files with a given goal. They are judged even if they are the same."""
     old, new, name = read_document(reference), read_document(candidate), Path(candidate).name
     case = with_differing_titles(case_of(goal, old.text, new.text, _is_reply(name, old, new)))
     if old.appearance and new.appearance and (unseen := unseen_in_word(old, new)):
@@ -82,7 +82,7 @@ def _one_case(goal: str, reference: Source, candidate: Source) -> Dataset:
 
 
 def _is_reply(name: str, old: Document, new: Document) -> bool:
-    """Plain text may be a model's reply, unless it opens as the reference does."""
+    """Whether the candidate may be a model's reply: plain text with a different first line."""
     first_lines = {each.text.lstrip().partition("\n")[0] for each in (old, new)}
     is_plain = not new.appearance and not name.lower().endswith(MARKDOWN_AND_WORD)
     return is_plain and len(first_lines) == 2

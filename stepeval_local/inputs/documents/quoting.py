@@ -1,4 +1,4 @@
-"""Where two texts first differ, in words for a person."""
+"""Describes where two texts first differ, for use in messages."""
 
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -9,12 +9,12 @@ _WIDTH = 80
 
 
 def first_changed_line(old: str, new: str) -> int:
-    """Counting from 1. The texts must differ."""
+    """Return the number of the first line that differs, from 1. The texts must differ."""
     return _first_difference(old.split("\n"), new.split("\n")) + 1
 
 
 def from_and_to(old: str, new: str) -> str:
-    """The first line that differs, as each text has it."""
+    """Quote the first line that differs, in the form: from "old" to "new"."""
     index = first_changed_line(old, new) - 1
     was, now = ("".join(text.split("\n")[index : index + 1]) for text in (old, new))
     alike = _first_difference(was, now)
@@ -27,5 +27,6 @@ def _first_difference(old: Sequence[str], new: Sequence[str]) -> int:
 
 
 def _quoted(line: str, start: int) -> str:
-    before, after = "..." * bool(start), "..." * (len(line) > start + _WIDTH)
+    before = "..." if start else ""
+    after = "..." if len(line) > start + _WIDTH else ""
     return f'"{before}{printable(line[start : start + _WIDTH])}{after}"' if line else "nothing"

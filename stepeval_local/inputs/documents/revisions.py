@@ -1,4 +1,4 @@
-"""One file and its revision: unchanged, a case for the judge, a change for a person, or both."""
+"""Compares a file with its revision, and decides whether the judge or a person must see it."""
 
 import codecs
 import stat
@@ -27,7 +27,7 @@ _MOST_NAMED = 10
 def revision_in_folders(
     goal: str | None, name: str, reference: Path | Link | None, candidate: Path | Link | None
 ) -> list[AnyCase]:
-    """A file that cannot be read needs review, and the others are still judged."""
+    """Compare one file of two folders. If it cannot be read, it needs review instead of raising."""
     if reference is None or candidate is None:
         side, what = ("candidate", "removed") if reference else ("reference", "added")
         return [_review(name, f"The {side} folder has no such file, so {name} was {what}.")]
@@ -44,11 +44,11 @@ def revision_in_folders(
 
 
 def revision(goal: str | None, name: str, reference: Source, candidate: Source) -> list[AnyCase]:
-    """An empty list if the two differ by nothing but how they were saved."""
+    """Return the cases for a revised file, or none if only the way it was saved differs."""
     if _are_identical(Path(reference), Path(candidate)):
         return []
     path = PurePath(name)
-    # A name with no ending may be a runbook's, but one such as .env is not.
+    # A file with no extension may be a runbook, but a dotfile such as .env is not.
     if path.suffix.lower() not in _DOCUMENT_ENDINGS and (path.suffix or path.name.startswith(".")):
         return _other_file(name, _plain_text(reference), _plain_text(candidate))
     old, new = read_document(reference), read_document(candidate)
@@ -58,7 +58,7 @@ def revision(goal: str | None, name: str, reference: Source, candidate: Source) 
 
 
 def review_of(name: str, unseen: list[str], goal: str) -> list[AnyCase]:
-    """A case that names the changes which the judge cannot be shown, if there are any."""
+    """Return a needs-review case that lists the changes in `unseen`, or none if it is empty."""
     named = [*dict.fromkeys(unseen)]
     if len(named) > _MOST_NAMED:
         named[_MOST_NAMED:] = [f"and {len(named) - _MOST_NAMED:,} more"]
@@ -82,7 +82,7 @@ def _document(goal: str, name: str, old: Document, new: Document) -> list[AnyCas
 
 
 def _other_file(name: str, old: str | None, new: str | None) -> list[AnyCase]:
-    """Its lines are not quoted, since such a file may hold passwords."""
+    """Compare a file that is not a document. Its lines are not quoted, as it may hold passwords."""
     place = ""
     if old is not None and new is not None:
         if old.removesuffix("\n") == new.removesuffix("\n"):
@@ -93,7 +93,7 @@ def _other_file(name: str, old: str | None, new: str | None) -> list[AnyCase]:
 
 
 def _plain_text(path: Source) -> str | None:
-    """A character for each byte, or None for a file whose line ends may be data."""
+    """Read a file as Latin-1 with plain line endings. Return None if it is binary or too large."""
     with Path(path).open("rb") as file:
         content = file.read(MAX_TEXT_BYTES + 1)
     if len(content) > MAX_TEXT_BYTES or b"\0" in content:
@@ -103,7 +103,7 @@ def _plain_text(path: Source) -> str | None:
 
 
 def _are_identical(reference: Path, candidate: Path) -> bool:
-    """A pipe can be read only once, so it is left to the comparison of texts."""
+    """Whether two regular files have the same bytes. A pipe is left unread, and gives False."""
     if not reference.is_file() or not candidate.is_file():
         return False
     has_same_size = reference.stat().st_size == candidate.stat().st_size

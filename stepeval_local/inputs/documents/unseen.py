@@ -1,4 +1,4 @@
-"""What differs between two documents, and would not show in the case that the judge gets."""
+"""Finds the differences between two documents that the judge would not see in their steps."""
 
 import re
 from collections import Counter, defaultdict
@@ -21,7 +21,7 @@ _SPACING = "the list markers or the spacing"
 
 
 def unseen_in_text(case: Case, old: Document, new: Document) -> list[str]:
-    """A name for each such difference. The two texts must differ."""
+    """Describe each difference in the text that the steps do not show. The texts must differ."""
     changes = [*_changes_left_out(case, old.text, new.text)]
     if case.reference_steps == case.candidate_steps and not changes:
         place = "" if new.appearance else f" at line {first_changed_line(old.text, new.text):,}"
@@ -34,10 +34,10 @@ def unseen_in_text(case: Case, old: Document, new: Document) -> list[str]:
 
 
 def unseen_in_word(old: Document, new: Document) -> list[str]:
-    """A name for each difference that the text of a Word file does not show."""
+    """Describe each difference between Word files that their text does not show."""
     if old.appearance and new.appearance:
         return changed_appearance(old.appearance, new.appearance, old.text == new.text)
-    # Against a file of text, only what an author put in counts.
+    # When one side is a text file, compare only what the author added, such as pictures.
     return [*changed_digests(*((each.appearance or Appearance()).contents for each in (old, new)))]
 
 
@@ -57,7 +57,7 @@ def _has_line(text: str, wanted: str) -> bool:
 
 
 def _line_with_unseen_lead(case: Case, old: str, new: str) -> tuple[str, str] | None:
-    """As it was and as it is: a line that got another lead, and looks the same in the steps."""
+    """Return the old and new form of a line whose lead changed without the steps showing it."""
     old_leads, new_leads = _leads(old), _leads(new)
     old_shown, new_shown = (
         _leads("\n".join(f"1. {step}" for step in steps))
@@ -71,7 +71,7 @@ def _line_with_unseen_lead(case: Case, old: str, new: str) -> tuple[str, str] | 
 
 
 def _leads(text: str) -> defaultdict[str, Counter[str]]:
-    """By the words of their lines. Numbers count as 1, since they shift when a step is added."""
+    """Count the leads for each line's text. All numbers count as 1, as a new step shifts them."""
     leads: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for line in filter(str.strip, text.split("\n")):
         words = _LEAD.sub("", line, count=1)

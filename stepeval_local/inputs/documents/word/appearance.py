@@ -1,4 +1,4 @@
-"""All that a Word document holds besides its text, and how that differs between two of them."""
+"""Holds everything in a Word document besides its text, and compares it between two documents."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from stepeval_local._util.terminal import one_line
 from stepeval_local.inputs.documents.quoting import from_and_to
 
-Digests = defaultdict[str, list[str]]  # By a name for people, such as "a picture".
+Digests = defaultdict[str, list[str]]  # Keyed by the name used in messages, such as "a picture".
 Looks = Counter[tuple[str, str]]  # How often a text occurs with a digest of its formatting.
 
 
@@ -15,16 +15,16 @@ Looks = Counter[tuple[str, str]]  # How often a text occurs with a digest of its
 class Appearance:
     contents: Digests = field(default_factory=lambda: defaultdict(list))  # What an author put in.
     setup: Digests = field(default_factory=lambda: defaultdict(list))  # What every Word file has.
-    wordings: dict[str, str] = field(default_factory=dict)  # Of headers and the like, by name.
+    wordings: dict[str, str] = field(default_factory=dict)  # The text of headers and comments.
     styles: dict[str, str] = field(default_factory=dict)
     passages: Looks = field(default_factory=Counter)  # Paragraphs and the rows of tables.
-    word_pairs: Looks = field(default_factory=Counter)  # These outlast a paragraph's rewording.
-    # Every detail in its order. It can be compared only where the texts are equal.
+    word_pairs: Looks = field(default_factory=Counter)  # Used if a paragraph was reworded.
+    # Every layout detail, in order. It can be compared only if the two texts are equal.
     layout: list[str] = field(default_factory=list)
 
 
 def changed_appearance(old: Appearance, new: Appearance, has_same_text: bool) -> list[str]:
-    """A name for each thing that differs."""
+    """Describe each thing that differs between two appearances."""
     changes = []
     for name in (
         *changed_digests(old.contents, new.contents),
@@ -39,7 +39,9 @@ def changed_appearance(old: Appearance, new: Appearance, has_same_text: bool) ->
         if new.styles.get(name, digest) != digest
     )
     reformatted = _reformatted(old.passages, new.passages)
-    if reformatted := reformatted or _reformatted(old.word_pairs, new.word_pairs):
+    if not reformatted:
+        reformatted = _reformatted(old.word_pairs, new.word_pairs)
+    if reformatted:
         changes.append(f'the formatting of "{one_line(reformatted, 60)}"')
     if not changes and has_same_text and old.layout != new.layout:
         changes.append("the layout or the tracked changes")
@@ -51,6 +53,6 @@ def changed_digests(old: Digests, new: Digests) -> Iterator[str]:
 
 
 def _reformatted(old: Looks, new: Looks) -> str | None:
-    """The first text that has lost one look and gained another."""
+    """Return the first text whose formatting changed, or None."""
     lost = {text for text, _ in old - new}
     return next((text for text, _ in new - old if text in lost), None)

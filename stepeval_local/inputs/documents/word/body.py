@@ -1,4 +1,4 @@
-"""A document's paragraphs and tables as blocks of Markdown."""
+"""Converts a document's paragraphs and tables to blocks of Markdown."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -18,14 +18,14 @@ from stepeval_local.inputs.documents.word.package import Package
 from stepeval_local.inputs.documents.word.recorder import Recorder
 from stepeval_local.inputs.documents.word.styles import Styles
 
-Cell = Sequence[str]  # Its paragraphs, and any tables inside it.
+Cell = Sequence[str]  # A cell's paragraphs, and any tables inside it.
 
 _MOST_COLUMNS = 63  # Word's own limit.
-_WIDTHS = ("tblW", "tcW", "trHeight")  # Word fits these to the text.
+_WIDTHS = ("tblW", "tcW", "trHeight")  # Word resizes these to fit the text, so they are ignored.
 
 
 class BodyWriter:
-    """Writes out one part: the document itself, or its footnotes or endnotes."""
+    """Converts one part of the file to Markdown: the main text, the footnotes or the endnotes."""
 
     def __init__(
         self, package: Package, styles: Styles, outline: Outline, recorder: Recorder
@@ -47,7 +47,8 @@ class BodyWriter:
                 blocks += self.blocks(element)
             else:
                 self.inline.read(element)
-        blocks += self._finish_paragraph(None) if self.inline.has_content else []
+        if self.inline.has_content:
+            blocks += self._finish_paragraph(None)
         return [block for block in blocks if block.strip()]
 
     def _paragraph(self, paragraph: Element) -> list[str]:
@@ -59,7 +60,7 @@ class BodyWriter:
             self._recorder.note_section(section)
         end_mark = child_of(paragraph, "pPr", "rPr")
         if end_mark is not None and any(each.tag in REMOVED for each in end_mark):
-            return []  # Its text runs on into the next paragraph.
+            return []  # The paragraph mark was deleted, so the text joins the next paragraph.
         return self._finish_paragraph(paragraph)
 
     def _finish_paragraph(self, paragraph: Element | None) -> list[str]:
@@ -75,7 +76,7 @@ class BodyWriter:
         return _table_blocks(rows)
 
     def _row(self, row: Element, table_look: str) -> list[list[str]]:
-        """Each cell's blocks. A cell that spans several columns is followed by empty ones."""
+        """Return each cell's blocks. A cell that spans columns is followed by empty ones."""
         cells: list[list[str]] = []
         properties = list(row.iterchildren(f"{W}trPr", f"{W}tblPrEx"))
         for cell in self._children(row, "tc"):
@@ -101,10 +102,10 @@ class BodyWriter:
 
 def _table_blocks(rows: Sequence[Sequence[Cell]]) -> list[str]:
     columns = max(map(len, rows), default=0)
-    if columns <= 1:  # It is only a frame around its paragraphs.
+    if columns <= 1:  # A one-column table is only a frame around its paragraphs.
         return [block for row in rows for cell in row for block in cell]
     lines = [[_cell_text(cell) for cell in row] for row in rows]
-    if re.match(r"1\b", "".join(lines[0][:1])):  # It has no header.
+    if re.match(r"1\b", "".join(lines[0][:1])):  # The first row is step 1, so add an empty header.
         lines.insert(0, [])
     lines[0] += [""] * (columns - len(lines[0]))
     lines.insert(1, ["---"] * columns)

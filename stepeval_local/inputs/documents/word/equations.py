@@ -1,4 +1,4 @@
-"""An equation on one line, such as 1/2 or x^(n+1)."""
+"""Writes a Word equation as one line of text, such as 1/2 or x^(n+1)."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _PATTERNS = {
     "limUpp": "{e}^{lim} ",
 }
 _SEPARATORS = {"m": "; ", "mr": ", ", "eqArr": "; ", "oMathPara": "; ", "func": " "}
-# What the line shows, or says nothing but that an equation is set in italics in its own font.
+# Elements that the text already shows, or that only set the equation's usual font and italics.
 _WRITTEN = {
     *_PATTERNS,
     *_SEPARATORS,
@@ -31,7 +31,7 @@ def equation_text(equation: Element) -> str:
 
 
 def unwritten_parts(parent: Element) -> Iterator[Element]:
-    """What `equation_text` leaves out, such as a stroke through a term or a fraction's lost bar."""
+    """Yield what `equation_text` omits, such as a struck-out term or a hidden fraction bar."""
     for child in parent:
         if name_of(child) in _WRITTEN or name_of(child).endswith("Pr"):
             yield from unwritten_parts(child)

@@ -1,4 +1,4 @@
-"""Word's fields: links, drop-down lists, check boxes and other text that Word works out."""
+"""Reads Word's fields: links, drop-down lists, check boxes and other computed text."""
 
 import re
 from dataclasses import dataclass, field
@@ -39,7 +39,7 @@ class Field:
         return self.kind in _SELF_EXPLAINING or bool(_LINK.fullmatch(self.code))
 
     def closing_text(self) -> str:
-        """What to write after the result that the file holds, if it holds one."""
+        """Return the text to add after the field's stored result, such as a link's address."""
         result = "".join(self.result_parts or [])
         if link := _LINK.match(self.code):
             return link_text(result, link[1] or link[2] or "", link[3])
@@ -59,7 +59,7 @@ class Field:
 
 
 def link_text(shown: str, address: str, bookmark: str | None) -> str:
-    """What follows a link's words. The links of a table of contents add nothing."""
+    """Return the address to add after a link's text. A table of contents' links get none."""
     if bookmark and not bookmark.startswith("_Toc"):
         address = f"{address}#{bookmark}"
     return f" ({address})" if address and address != shown else ""

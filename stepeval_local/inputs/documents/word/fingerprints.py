@@ -1,6 +1,6 @@
 """Digests of Word's XML that stay the same when a file is only saved again.
 
-Everything counts unless it is listed here, so a change to an unknown element is still a change.
+Only what is listed here is ignored, so a change to an unknown element is still detected.
 """
 
 import hashlib
@@ -47,15 +47,15 @@ class Fingerprints:
     def __init__(self, package: Package) -> None:
         self._package = package
         self._parts: dict[str, str] = {}
-        self.lists: dict[str, str] = {}  # Word gives lists other ids, so their digests stand in.
+        self.lists: dict[str, str] = {}  # Digests by list id, because Word renumbers lists.
         self.styles_in_use: set[str] = set()
 
     def of(self, element: Element | None, part: str, without: Collection[str] = ()) -> str:
-        """`element` lies in `part`. Anything inside it with a name in `without` is left out."""
+        """Return the digest of an element in `part`, ignoring descendants named in `without`."""
         if element is None:
             return ""
         pieces = "".join(self._pieces(element, part, without))
-        # Properties that say nothing are the same as none.
+        # Empty properties get the same digest as absent ones.
         return digest_of(pieces) if pieces else ""
 
     def of_part(self, part: str) -> str:
@@ -72,13 +72,13 @@ class Fingerprints:
         text = element.text or ""
         inside = "".join(self._children(element, part, without))
         if attributes or inside or text.strip() or element.tag not in (f"{W}pPr", f"{W}rPr"):
-            # XML cannot hold these control codes, so no text passes for a tag.
+            # XML cannot hold these control codes, so text cannot be mistaken for a tag.
             yield f"\1{element.tag}{attributes}\2"
             yield text.strip() if len(element) else text
             yield f"{inside}\3"
 
     def _children(self, parent: Element, part: str, without: Collection[str]) -> Iterator[str]:
-        """Word cuts text into runs anywhere, so neighbours that look alike are read as one."""
+        """Yield the children's pieces. Word splits runs anywhere, so those alike are merged."""
         current_look, is_page_number = None, bool(_PAGE_NUMBER.match(parent.get(f"{W}instr", "")))
         for child in _significant(parent, without):
             if child.tag != f"{W}r":
@@ -93,14 +93,15 @@ class Fingerprints:
                 elif item.get(f"{W}fldCharType") == "end":
                     is_page_number = False
                 if look != current_look:
-                    yield (current_look := look)
+                    current_look = look
+                    yield look
                 if item.tag != f"{W}t":
                     yield from self._pieces(item, part, without)
                 elif not (is_page_number and (item.text or "").isdigit()):
                     yield item.text or ""
 
     def _value(self, element: Element, name: str, value: str, part: str) -> str:
-        """An id stands for what it names. That of a bookmark or a tracked change only counts up."""
+        """Return an attribute's value. An id becomes its target's digest, or "" if it has none."""
         if element.tag in _STYLE_REFERENCES:
             self.styles_in_use.add(value)
         elif element.tag == f"{W}numId":

@@ -1,4 +1,4 @@
-"""The text inside a paragraph: its runs, links, fields, equations and pictures."""
+"""Converts the inside of a paragraph to text: its runs, links, fields, equations and pictures."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -45,12 +45,12 @@ _PLAIN = RunStyle()
 
 
 class InlineWriter:
-    """Gathers one paragraph's text at a time. A field may go on from one to the next."""
+    """Collects the text of one paragraph at a time. A field may continue into the next one."""
 
     def __init__(self, package: Package, styles: Styles, recorder: Recorder) -> None:
         self._package, self._styles, self._recorder = package, styles, recorder
         self._characters = 0
-        self._fields: list[Field] = []  # Those that have begun and not ended.
+        self._fields: list[Field] = []  # The fields that are still open.
         self._known_styles: dict[tuple[str, Element | None], RunStyle] = {}
         self.notes: dict[tuple[str, str], int] = {}  # Each cited note's number, by its kind and id.
         # These belong to the paragraph that is being read.
@@ -63,7 +63,7 @@ class InlineWriter:
         return bool(self._spans or self._text_boxes)
 
     def end_paragraph(self, properties: Element | None) -> tuple[str, list[Element]]:
-        """The paragraph's text as Markdown, and the text boxes that are anchored in it."""
+        """Return the paragraph's text as Markdown, and the text boxes that are anchored in it."""
         spans, text_boxes = self._spans, self._text_boxes
         self._spans, self._text_boxes = [], []
         merged = [
@@ -123,7 +123,7 @@ class InlineWriter:
         self._recorder.note_attributes(link, known=(f"{RELATION}id", f"{W}anchor", f"{W}history"))
 
     def _field_part(self, element: Element, style: RunStyle) -> None:
-        """A field is a code and its result, between marks that may lie in different paragraphs."""
+        """Read a field's start, code, separator or end. They may be in different paragraphs."""
         mark = element.get(f"{W}fldCharType")
         if element.tag == f"{W}fldSimple":
             self._fields.append(Field(None, [element.get(f"{W}instr", "")], result_parts=[]))
@@ -131,7 +131,7 @@ class InlineWriter:
             self._end_field(style)
         elif mark == "begin":
             if len(self._fields) >= _DEEPEST_FIELDS:
-                raise ValueError("its fields never end")
+                raise ValueError(f"its fields are nested more than {_DEEPEST_FIELDS} deep")
             self._fields.append(Field(child_of(element, "ffData")))
             if len(element):
                 self._recorder.note("a form field", element, without=("result", "checked"))
@@ -157,7 +157,7 @@ class InlineWriter:
 
     def require_ended_fields(self) -> None:
         if self._fields:
-            raise ValueError("a field in it never ends")
+            raise ValueError("one of its fields has no end mark")
 
     def _equation(self, equation: Element, style: RunStyle) -> None:
         self._recorder.marks.append(self._recorder.digest(equation))

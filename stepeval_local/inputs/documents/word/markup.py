@@ -1,4 +1,4 @@
-"""Names and values in Word's XML."""
+"""Helpers for reading names and values in Word's XML."""
 
 import re
 from typing import Any
@@ -8,7 +8,7 @@ Element = Any  # lxml has no type annotations.
 W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 MATH = "{http://schemas.openxmlformats.org/officeDocument/2006/math}"
 RELATION = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}"
-# What a tracked change has taken away.
+# The elements that hold text which a tracked change removed.
 REMOVED = (f"{W}del", f"{W}moveFrom")
 
 
@@ -17,12 +17,12 @@ def tags(*names: str) -> set[str]:
 
 
 def name_of(element: Element) -> str:
-    """Without its namespace."""
+    """Return the element's tag without its namespace."""
     return str(element.tag).rpartition("}")[2]
 
 
 def child_of(parent: Element | None, *names: str) -> Element | None:
-    """The child with the first name, its child with the second, and so on."""
+    """Follow a path of child names from `parent`. Return None if one is missing."""
     for name in names:
         if parent is None:
             break
@@ -40,6 +40,6 @@ def is_on(switch: Element | None) -> bool:
 
 
 def number_in(value: str | None, default: int = 0) -> int:
-    """A length in a Strict file ends with its unit."""
+    """Parse the integer that a value starts with. In a Strict file, a unit follows a length."""
     digits = re.match(r"-?[0-9]{1,10}", value or "")
     return int(digits[0]) if digits else default

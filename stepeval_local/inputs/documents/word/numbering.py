@@ -1,4 +1,4 @@
-"""The labels that Word puts before the paragraphs of a list, such as 2., 3.1 and (b)."""
+"""Computes the labels that Word shows before list items, such as 2., 3.1 and (b)."""
 
 import re
 from collections.abc import Sequence
@@ -26,14 +26,14 @@ _ROMAN |= {"x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}
 class Item(NamedTuple):
     label: str
     level: int
-    definition: Element  # Of its level, with its indent.
+    definition: Element  # The XML that defines its level, including the indent.
 
 
 class ListDefinition(NamedTuple):
     own: Element
     shared: Element  # Lists that share this also share their counts.
     levels: dict[int, Element]
-    restarts: dict[int, int]  # By level, until the level's first item uses it.
+    restarts: dict[int, int]  # The start number by level. The level's first item removes it.
 
 
 class Numbering:
@@ -42,7 +42,7 @@ class Numbering:
         self._counts: dict[Element, dict[int, int]] = {}
 
     def next_item(self, paragraph: Element, styles: Sequence[Element]) -> Item | None:
-        """Count a paragraph, if it is in a list."""
+        """Count a paragraph in its list and return its item, or None if it is not in a list."""
         holders = [paragraph, *styles]
         list_id = value_of(inherited_child(holders, "pPr", "numPr", "numId"))
         if list_id not in self.lists:

@@ -1,4 +1,4 @@
-"""A paragraph as a line of Markdown: a heading, an item of a list at its depth, or plain text."""
+"""Writes a paragraph as a line of Markdown: a heading, an indented list item or plain text."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from stepeval_local.inputs.documents.word.markup import Element, number_in, valu
 from stepeval_local.inputs.documents.word.numbering import Item, Numbering
 from stepeval_local.inputs.documents.word.styles import inherited_child
 
-_BODY_TEXT = 9  # The outline level of a paragraph that is no heading.
+_BODY_TEXT = 9  # The outline level of a paragraph that is not a heading.
 _DEEPEST = 12
 
 
@@ -20,7 +20,7 @@ class _OpenItem(NamedTuple):
 class Outline:
     def __init__(self, numbering: Numbering) -> None:
         self._numbering = numbering
-        self._open: list[_OpenItem] = []  # The last item, and those that it lies under.
+        self._open: list[_OpenItem] = []  # The last item, and the items that it is nested in.
         self._is_interrupted = False
 
     def line(self, paragraph: Element, styles: Sequence[Element], text: str) -> str:
@@ -31,7 +31,7 @@ class Outline:
         if rank := _heading_rank(paragraph, styles):
             self._open.clear()
             return f"{'#' * rank} {label}{' '.join(text.split())}"
-        margin = _margin([paragraph, item and item.definition, *styles])
+        margin = _margin([paragraph, item.definition if item else None, *styles])
         if item and label:
             depth, text = self._open_item(item, margin), text.lstrip()
         else:
@@ -41,7 +41,7 @@ class Outline:
         return indent + label + text.replace("\n", f"\n{indent}{' ' * min(len(label), 4)}")
 
     def _open_item(self, item: Item, margin: int) -> int:
-        """Its depth. Styles such as List Bullet 2 nest by their margin, and stay at level 0."""
+        """Start an item and return its depth. Styles such as List Bullet 2 nest only by margin."""
         if self._is_interrupted and item.level == 0:
             self._open.clear()
         self._is_interrupted = False
@@ -53,12 +53,12 @@ class Outline:
 
 
 def _heading_rank(paragraph: Element, styles: Sequence[Element]) -> int | None:
-    """Word's Title outranks its first level of headings."""
+    """Return the Markdown heading level, or None. Word's Title is 1, and its Heading 1 is 2."""
     name = (value_of(styles[0], "name") or "").lower() if styles else ""
     if name == "title":
         return 1
     stated = value_of(inherited_child([paragraph, *styles], "pPr", "outlineLvl"))
-    # Word knows its own headings by name, so other programs may state no level for them.
+    # Word recognises heading styles by name, so other programs may not write their level.
     named = re.fullmatch("heading ([1-9])", name)
     level = number_in(stated, default=int(named[1]) - 1 if named else _BODY_TEXT)
     return min(level + 2, 6) if 0 <= level < _BODY_TEXT else None

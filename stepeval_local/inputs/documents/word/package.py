@@ -1,4 +1,4 @@
-"""The parts inside a .docx file, read within limits on time and memory."""
+"""Reads the parts inside a .docx file, within limits on time and memory."""
 
 import hashlib
 import posixpath
@@ -66,7 +66,7 @@ class Package:
         return digest.hexdigest()
 
     def relations(self, part: str) -> dict[str, Relation]:
-        """What a part refers to, by id. The part "" is the file as a whole."""
+        """Return what a part refers to, by id. The part "" means the whole file."""
         if part not in self._relations:
             folder, name = posixpath.split(part)
             table = posixpath.join(folder, "_rels", f"{name}.rels")
@@ -90,7 +90,7 @@ class Package:
         if self._xml_bytes > MAX_XML_BYTES:
             raise Unreadable(f"its text unpacks to more than {size_text(MAX_XML_BYTES)}. Split it")
         with self._archive.open(member) as packed:
-            content = packed.read(member.file_size)  # No more than it claims to hold.
+            content = packed.read(member.file_size)  # Read no more than its stated size.
         self._xml_nodes += content.count(b"<") + content.count(b"=")
         if self._xml_nodes > MAX_XML_NODES:
             raise Unreadable(f"it has more than {MAX_XML_NODES:,} tags and attributes. Split it")

@@ -1,4 +1,4 @@
-"""From a .docx file to its text and its appearance."""
+"""Reads a .docx file's text and appearance."""
 
 import re
 import zipfile
@@ -58,7 +58,7 @@ def read_word(file: BinaryIO) -> tuple[str, Appearance]:
             reader = _Reader(Package(archive))
             return reader.read(), reader.appearance
     except (*_DAMAGE, LookupError) as error:
-        cause = one_line(error, 120) or "it ends too soon"
+        cause = one_line(error, 120) or "the file is incomplete"
         raise Unreadable(f"it is not a readable Word document ({cause})") from error
 
 
@@ -66,7 +66,7 @@ class _Reader:
     def __init__(self, package: Package) -> None:
         main = package.related("", "officeDocument")
         if not main or package.xml(main).tag != f"{W}document":
-            raise ValueError("it holds no text from Word")
+            raise ValueError("it has no main document part")
         self._package, self._main, self._read_parts = package, main, {main}
         self._fingerprints = Fingerprints(package)
         self._paragraphs = 0
@@ -92,7 +92,7 @@ class _Reader:
         return "\n\n".join(blocks)
 
     def _claim(self, kind: str) -> str | None:
-        """The part of that kind, which the caller will account for."""
+        """Return the name of the part of this kind, if any, and mark it as read."""
         if part := self._package.related(self._main, kind):
             self._read_parts.add(part)
         return part
@@ -116,7 +116,7 @@ class _Reader:
         return lines
 
     def _note_lists(self, part: str) -> None:
-        """A list's definition counts in the paragraphs that use it."""
+        """Compute each list's digest, which is compared as part of the paragraphs that use it."""
         fingerprint = self._fingerprints.of
         shared = {each.shared for each in self._numbering.lists.values()}
         digests = {each: fingerprint(each, part) for each in shared}
@@ -151,7 +151,7 @@ class _Reader:
         if self._package.xml(self._main).find(".//{*}dataBinding") is None:
             parts = [part for part in parts if not part.startswith("customxml/")]
         wordings = defaultdict(list)
-        # Word numbers pictures and headers anew when it saves, so their names do not count.
+        # Word renumbers pictures and headers when it saves, so their file names are ignored.
         for digest, part in sorted((self._fingerprints.of_part(part), part) for part in parts):
             names = (name for start, name in _PART_NAMES.items() if part.startswith(start))
             name = next(names, f"the part {one_line(part)}")

@@ -1,4 +1,4 @@
-"""Recording what a part of a Word file holds besides its text, so that no change goes unseen."""
+"""Records what a part of a Word file holds besides its text, so that every change is detected."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -41,7 +41,7 @@ class Recorder:
         self.marks: list[str] = []  # What the current paragraph holds besides its text.
 
     def content_of(self, parent: Element) -> Iterator[Element]:
-        """The children that hold content, with tracked changes accepted. Others are recorded."""
+        """Yield the children that hold content, with tracked changes accepted. Record the rest."""
         for child in parent:
             if child.tag in _PROPERTIES or is_incidental(child):
                 continue
@@ -59,7 +59,7 @@ class Recorder:
                 yield child
 
     def end_paragraph(self, properties: Element | None, spans: Sequence[tuple[str, str]]) -> None:
-        """Record a paragraph's formatting. Each span is a text and the digest of its look."""
+        """Record a paragraph's formatting. Each span is a text and a digest of its format."""
         text = "".join(words for words, _ in spans)
         shape = self.digest(properties, ("numPr", "rPr", "sectPr", *EARLIER_FORMATTING))
         label = self.digest(properties, ("sectPr", "ins", "moveTo", *EARLIER_FORMATTING))

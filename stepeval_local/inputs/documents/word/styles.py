@@ -1,4 +1,4 @@
-"""The formatting that a paragraph or a run of text has, by itself or through its styles."""
+"""Works out the formatting of a paragraph or a run of text, including what its styles set."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,7 +9,7 @@ _MOST_ANCESTORS = 50  # Styles may be based on each other in a circle.
 
 
 class TextFormat(NamedTuple):
-    """The formatting without which the words would say something else."""
+    """The formatting that changes what the text means."""
 
     ascii_font: str = ""
     other_font: str = ""
@@ -37,7 +37,7 @@ class Styles:
         self._document_defaults = child_of(root, "docDefaults", "rPrDefault")
 
     def of_paragraph(self, paragraph: Element) -> list[Element]:
-        """Its style, the style on which that is based, and so on."""
+        """Return the paragraph's style, the style that it is based on, and so on."""
         return self._lineage(value_of(paragraph, "pPr", "pStyle") or self.defaults.get("paragraph"))
 
     def text_format(self, run: Element, paragraph_styles: Sequence[Element]) -> TextFormat:
@@ -51,7 +51,7 @@ class Styles:
                 is_on(inherited_child(styles, "rPr", name))
                 for styles in (own_styles, [*paragraph_styles, self._document_defaults])
             )
-            return own != inherited  # A character style reverses its paragraph's.
+            return own != inherited  # If both styles set it, they cancel out.
 
         return TextFormat(
             ascii_font=_font(holders, "ascii"),
@@ -70,7 +70,7 @@ class Styles:
 
 
 def inherited_child(holders: Sequence[Element | None], *names: str) -> Element | None:
-    """The property of the first holder that has it."""
+    """Return the property from the first of `holders` that has it, or None."""
     found = (child_of(holder, *names) for holder in holders)
     return next((each for each in found if each is not None), None)
 

@@ -1,4 +1,4 @@
-"""Text in fonts such as Symbol, where an m is shown as a micro sign."""
+"""Converts text in fonts such as Symbol, where an m is shown as a micro sign, to Unicode."""
 
 from stepeval_local.inputs.documents.word.styles import TextFormat
 
