@@ -99,7 +99,7 @@ PLAN = "1. Boil water\n2. Add tea\n3. Drink"
         (f"Tea\n===\n\n{PLAN}", ["Tea"]),
     ],
 )
-def test_what_comes_off_is_listed(reply, left_out):
+def test_what_is_removed_is_listed(reply, left_out):
     found = read_steps(reply)
     assert found.steps == ABC
     assert [each.text or each.characters for each in found.left_out] == left_out
@@ -118,7 +118,7 @@ def test_what_comes_off_is_listed(reply, left_out):
         "# Do not use the red kettle",
     ],
 )
-def test_a_line_that_says_more_than_a_courtesy_stays(line):
+def test_a_line_that_says_more_than_a_greeting_stays(line):
     assert read_steps(f"{line}\n\n{PLAN}").steps == [f"{line}\n\n{ABC[0]}", *ABC[1:]]
     assert read_steps(f"{PLAN}\n\n{line}").steps == [*ABC, line]
 
@@ -134,7 +134,7 @@ def test_replies_and_documents(example):
         assert phrase not in "\n".join(steps)
 
 
-# A step begins at each ¦, and what stands in ‹› is a marker that comes off.
+# A step begins at each ¦, and the text in ‹› is a marker that is removed.
 CUTS = [
     # Nesting, code, ticks, signs and amounts stay as they were written.
     "‹1. ›Mix:\n   - flour\n     - sifted\n   - salt\n¦‹2. ›Bake\n- hot",
@@ -157,7 +157,7 @@ CUTS = [
     "| Tablets | When |\n‹|---|---|\n›| 1 | Morning |\n¦| 2 | Night |",
     "At | Do\n‹---|---\n›1 | Type:\n¦2 | Save\n¦3 | Quit",
     "‹1. ›Dose:\n\n| mg | When |\n|---|---|\n| 1 | Morning |\n| 2 | Night |\n\n¦‹2. ›Rest",
-    # A number comes off only where it equals the step's position.
+    # A number is removed only where it equals the step's position.
     "0. Boil\n¦1. Pour\n¦2. Drink",
     "‹1. ›Boil\n¦3. Pour\n¦2. Drink",
     "‹Step 1: ›Boil ¦‹Step 2: ›Pour ¦Step 4: Drink",
@@ -216,7 +216,7 @@ CUTS = [
     "To avoid jet lag:\n‹1. ›Sleep.\n¦‹2. ›Drink.",
     "To clean your tools:\n‹1. ›Soak.\n¦‹2. ›Dry.",
     "## Safety tips\n‹1. ›Wear gloves.\n¦‹2. ›Open a window.",
-    # The main list is the outer one, and a list in one of several sections is none.
+    # The main list is the outer one, and a list in one of several sections is not it.
     "‹Step 1: ›Mix\n   1. flour\n   2. salt\n¦‹Step 2: ›Bake",
     "## Log in\nGo.\n¦## Fetch\nGet.\n¦## Start\nWait:\n   1. Port.\n   2. Beat.\n¦## See\nLook.",
     "## Meaning\nIt is down.\n¦## Diagnosis\n- Look.\n- Listen.\n¦## Repair\nRestart it.",

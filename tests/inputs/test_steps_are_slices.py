@@ -1,4 +1,4 @@
-"""The steps and `left_out` give back the source, but for markers and space between steps."""
+"""The steps and `left_out` contain all of the source, except markers and space between steps."""
 
 # ruff: noqa: RUF001, RUF003
 
@@ -13,7 +13,7 @@ from support import read_jsonl
 
 from stepeval_local.inputs.steps.values import read_steps
 
-# Each @ becomes a word of its own. What stands in ‹› is a marker, which alone may come off.
+# Each @ becomes a word of its own. Only the markers in ‹› may be removed.
 TEXT = [
     *("@", "@ @.", "@:", "**@**", "**@:** @", "> @", "[@]: @", "<div>@</div>", "", "", "", ""),
     *("‹1. ›@", "‹2. ›@", "‹3. ›@.", "‹7) ›@", "‹Step 1: ›@", "‹**Step 2:** ›@", "‹### 1. ›@"),

@@ -1,1 +1,1 @@
-"""The step reader. It decides where the step numbers go, and never what the judge may see."""
+"""Splits a procedure into steps. It chooses where to cut, and does not change the words."""

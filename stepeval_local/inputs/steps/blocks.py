@@ -1,6 +1,6 @@
-"""A text as headings, items and paragraphs, each with the code and nested lines that follow it.
+"""Splits text into headings, items and paragraphs, each with its code and nested lines.
 
-A CommonMark parser would misread models, which indent lists at will and write on after a fence.
+A CommonMark parser would misread models, which indent unevenly and add text after a code fence.
 """
 
 import re
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from stepeval_local.inputs.steps.headings import Role, names_the_procedure, role_of, role_under
 from stepeval_local.inputs.steps.markers import Marker, marker_of
 
-# Below Markdown's six levels of heading come a line in bold, a label such as "Tips:", and text.
+# Markdown's headings are levels 1 to 6. Then come a bold line, a label such as "Tips:", and text.
 BOLD, LABEL, TEXT = 7, 8, 9
 _HEADING = re.compile(r"(#{1,6})\s|(?:[^\w\x00-\x7f\u2022]{1,4} ?)?(\*\*|__)(?:(?!\2).)++\2:?$")
 _BLANK_OR_RULE = re.compile(r"[-*_=|: \t]*")
@@ -19,20 +19,20 @@ _FENCE = re.compile(r"^(?:(?:[0-9]++\.|[-*]) ++)?(```++|~~~++)([a-zA-Z]?)[^`]*+$
 
 
 class Block(NamedTuple):
-    place: int
-    row: int
+    place: int  # Its index among the blocks.
+    row: int  # The index of its first line.
     text: str  # Its first line.
     marker: Marker
     level: int
-    is_label: bool  # It only announces what follows.
-    label: str  # The line that announces it.
+    is_label: bool  # It only introduces what follows.
+    label: str  # The text of the label just above it, if there is one.
     section: int | None  # The place of the nearest heading above it.
-    role: Role  # What the headings and labels above it say of it.
+    role: Role  # The role that the headings and labels above it give it.
 
 
 def read_blocks(rows: list[str]) -> list[Block]:
     blocks: list[Block] = []
-    headings: list[Block] = []  # Those in force, from the outermost.
+    headings: list[Block] = []  # The headings that apply here, outermost first.
     lines = [*(row.strip() for row in rows), ""]
     for place, (row, end) in enumerate(pairwise([*_first_rows(rows), len(rows)])):
         text, above, below = lines[row], lines[row - 1], lines[row + 1]
@@ -49,7 +49,7 @@ def read_blocks(rows: list[str]) -> list[Block]:
         if level < TEXT:
             headings = [each for each in headings if each.level < level]
         elif not (label or marker or above):  # A paragraph that stands apart.
-            headings = [each for each in headings if _outlasts_its_list(each)]
+            headings = [each for each in headings if _applies_after_its_list(each)]
         section = max((each.place for each in headings if each.level <= BOLD), default=None)
         role = role_under([*(each.text for each in headings), label if marker else ""])
         blocks.append(Block(place, row, text, marker, level, is_label, label, section, role))
@@ -85,7 +85,7 @@ def _first_rows(rows: list[str]) -> list[int]:
 
 
 def _rows_of_code(rows: list[str]) -> set[int]:
-    """A fence that is never closed is ordinary text, and one after a marker begins an item."""
+    """Return the rows in code fences, except unclosed ones and a list item that opens a fence."""
     code: set[int] = set()
     first, opening = 0, ""
     for row, line in enumerate(map(str.strip, rows)):
@@ -99,7 +99,7 @@ def _rows_of_code(rows: list[str]) -> set[int]:
 
 
 def _is_wrapped(text: str, above: str, first: str) -> bool:
-    """Only a long, unfinished sentence wraps. Short or lower-case lines are a step each."""
+    """Whether a line continues the one above, which must be a long, unfinished sentence."""
     if len(above) < 40 or ends_sentence(above) or above.startswith("#") or first[0].islower():
         return False
     return text[0].islower() or (text[0].isalpha() and len(above) >= 65 and ends_sentence(text))
@@ -115,12 +115,12 @@ def _level(text: str, below: str, following: Marker) -> int:
         return TEXT
     if below.startswith(("===", "---")) and "|" not in below and not marker:
         return 1 if below[0] == "=" else 2
-    # A few words over a list, such as "Ingredients" or "Day 2", are its label.
+    # A few words above a list, such as "Ingredients" or "Day 2", are its label.
     may_head = marker.kind in ("", "series", "letter") or following.kind == "outline"
     opens_list = following.kind not in ("", marker.kind) and following.number in (None, 1)
     return LABEL if (may_head and opens_list) or names_the_procedure(text) else TEXT
 
 
-def _outlasts_its_list(heading: Block) -> bool:
-    """Closing remarks are no part of a label, or of tips in bold."""
+def _applies_after_its_list(heading: Block) -> bool:
+    """Whether a heading covers the paragraphs after its list. A label or a bold "Tips" does not."""
     return heading.level < BOLD or (heading.level == BOLD and role_of(heading.text) != Role.ASIDE)

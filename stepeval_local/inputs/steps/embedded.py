@@ -1,4 +1,4 @@
-"""JSON and Python literals inside text, as models reply and as spreadsheets hold lists."""
+"""Parses JSON and Python literals inside text, such as a model's reply or a spreadsheet's cell."""
 
 import ast
 import json
@@ -20,11 +20,11 @@ _LONE_FENCE = re.compile(
 
 
 class BrokenLiteral(ValueError):
-    """Text that only begins as a list or an object does."""
+    """The text starts like a list or an object, but cannot be parsed as one."""
 
 
 def lone_fence(text: str) -> dict[str, str] | None:
-    """The parts of a code fence that is the whole text, but for a line before it and one after."""
+    """Return the parts of a text that is one code fence, with at most a line before and after."""
     found = _LONE_FENCE.fullmatch(text) if "```" in text else None
     if found and ("```" not in found["content"] or found["language"] in ("markdown", "md")):
         return found.groupdict("")
@@ -44,7 +44,7 @@ def literal_in(
         return literal
     with warnings.catch_warnings(action="ignore"), suppress(ValueError, SyntaxError):
         if _PYTHON_LIST.fullmatch(text):
-            # Item by item: numpy prints no commas, and Python would join its items into one.
+            # Parse each item alone: numpy prints no commas, so Python would join them into one.
             return [ast.literal_eval(item) for item in _QUOTED.findall(text)]
     if _LITERAL_START.match(text):
         raise BrokenLiteral("starts like JSON or Python, but is not a whole list of quoted steps")
@@ -52,7 +52,7 @@ def literal_in(
 
 
 def data_in(reply: str) -> Any:
-    """The list or object that a reply holds, for a dotted path to go on into. Otherwise None."""
+    """Return the list or object in a reply, so that a dotted path can continue into it, or None."""
     text = unframed(reply.replace("\r\n", "\n"))[0]
     fenced = lone_fence(text)
     with suppress(ValueError):

@@ -1,4 +1,4 @@
-"""What may come off around a procedure: a trace, tags, front matter, a title and courtesies."""
+"""Removes what surrounds a procedure: reasoning, tags, front matter, a title and greetings."""
 
 import re
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _FRONT_MATTER = re.compile(
 )
 _STATED_TITLE = re.compile(r"(?im)^title *+[:=](.+)")
 _BADGE = r"\[?!\[[^\[\]\n]*+\](?:\]?(?:\([^()\n]*+\)|\[[^\[\]\n]*+\]))++"
-# A header, comments, badges, HTML tags and a table of contents may stand above a title.
+# Front matter, comments, badges, HTML tags and a table of contents may come before a title.
 _ABOVE_A_TITLE = re.compile(
     rf"(?s:---\n.*?\n---\n|\+\+\+\n.*?\n\+\+\+\n)?(?:\s|{_BADGE}|\[[^\]\n]++\]: \S++"
     r"|(?s:<!--.*?-->)|\[\[?_?TOC_?\]\]?|</?(?!h1)[a-z][^<>]*+>)*+"
@@ -27,7 +27,7 @@ _TITLE = re.compile(r"#[ \t\xa0]++(.++)|(.++)\n={3,}+(?=\n|$)|<h1[^<>]*+>([^<]++
 _LESSER_TITLE = re.compile(r"##++ ++(.++)|(.++)\n-{3,}+|([\w*].{0,120}[^.:,;\s]) *\n *\n")
 _ANOTHER_TITLE = re.compile(r"(?m)^(?:#[ \t\xa0]|={3,}$)")
 
-# No pattern has room for an instruction: "Let me know if…" goes on in listed words only.
+# Only these words may follow "Let me know if", so that an instruction is never removed with it.
 _FILLER = (
     "(?:a|an|any|anything|assistance|changes|clarification|details?|else|further|have|help|if"
     "|information|like|more|need|or|other|questions?|that|this|want|with|would|you|you'd)"
@@ -59,7 +59,7 @@ _FINAL_CHANNEL = re.compile(r"<\|channel\|>final<\|message\|>|assistantfinal")
 class Steps(NamedTuple):
     steps: list[str]
     left_out: Sequence[LeftOut] = ()
-    is_listed: bool = True  # Whether the writer marked them, or they are only lines and paragraphs.
+    is_listed: bool = True  # False if the steps are only lines or paragraphs, not a marked list.
     is_broken_json: bool = False
 
     def framed_by(self, outer: Sequence[LeftOut]) -> "Steps":
@@ -67,7 +67,7 @@ class Steps(NamedTuple):
 
 
 def unframed(text: str, document: bool = False) -> tuple[str, list[LeftOut]]:
-    """The text that the judge reads, and what came off it."""
+    """Return the text that the judge reads, and a list of what was removed from it."""
     left_out = []
     if not document and any(sign in text for sign in ("<", "[", "◁", "assistantfinal")):
         reply = without_trace(text)
@@ -85,13 +85,13 @@ def unframed(text: str, document: bool = False) -> tuple[str, list[LeftOut]]:
 
 
 def listed(kind: LeftOutKind, *parts: str) -> list[LeftOut]:
-    """One entry for parts that came off together, or none if there are none."""
+    """Return one LeftOut for parts that were removed together, or none if they are all empty."""
     text = " ".join(filter(None, parts))
     return [LeftOut(kind=kind, text=text, characters=len(text))] if text else []
 
 
 def title_of(document: str) -> str | None:
-    """The heading or the short line apart that it opens with, or its front matter's title."""
+    """Return a document's title: its first heading, front matter title or short first line."""
     text = _trimmed("\n".join(document.replace("\xa0", " ").splitlines()))
     front_matter = _FRONT_MATTER.match(text)
     stated = front_matter and _STATED_TITLE.search(front_matter[0])
@@ -103,7 +103,7 @@ def title_of(document: str) -> str | None:
 
 
 def _is_first_item(heading: re.Match[str]) -> bool:
-    """The heading "1. Drain" is a step if a second follows, and "502 - Bad gateway" is not."""
+    """Whether a heading is a step. "1. Drain" is if a "2." follows; "502 - Bad gateway" is not."""
     later = map(marker_of, heading.string[heading.start() :].split("\n"))
     own = next(later)
     if own.number is None or own.kind == "step":
@@ -116,7 +116,7 @@ def _captured(found: re.Match[str]) -> str:
 
 
 def _trimmed(text: str) -> str:
-    """Without blank lines at either end. The first line keeps its indent."""
+    """Remove blank lines at both ends. The first line keeps its indent."""
     start = len(text) - len(text.lstrip())
     return text[text.rfind("\n", 0, start) + 1 :].rstrip()
 
@@ -128,7 +128,7 @@ def _front_matter(text: str) -> tuple[list[LeftOut], str]:
 
 
 def _title(text: str) -> tuple[list[LeftOut], str]:
-    """A first heading that outranks all others, unless it is a step, a sentence or a warning."""
+    """Split off a first heading that outranks all others and is not a step, sentence or warning."""
     start = len(text) - len(_ABOVE_A_TITLE.sub("", text, count=1))
     if not (found := _TITLE.match(text, start)) or text[:start].endswith("  "):
         return [], text
@@ -143,17 +143,17 @@ def _title(text: str) -> tuple[list[LeftOut], str]:
 
 def _greeting(text: str) -> tuple[list[LeftOut], str]:
     line, _, rest = text.partition("\n")
-    return _courtesy(_GREETING, line), rest
+    return _line_if_it_matches(_GREETING, line), rest
 
 
 def _farewell(text: str) -> tuple[list[LeftOut], str]:
     rest, _, line = text.rpartition("\n")
-    # An indented line belongs to a step, and one after a colon is what that line announces.
+    # An indented line belongs to a step, and a line after a colon belongs to the line above.
     stands_alone = not line[:1].isspace() and not rest.rstrip().endswith(":")
-    return _courtesy(_FAREWELL, line) if stands_alone else [], rest
+    return _line_if_it_matches(_FAREWELL, line) if stands_alone else [], rest
 
 
-def _courtesy(pattern: re.Pattern[str], line: str) -> list[LeftOut]:
+def _line_if_it_matches(pattern: re.Pattern[str], line: str) -> list[LeftOut]:
     is_bare = len(line) <= 160 and pattern.fullmatch(line.strip().lower().replace("\u2019", "'"))
     return listed("courtesy", line.strip()) if is_bare else []
 
@@ -168,7 +168,7 @@ def without_trace(reply: str) -> str:
 
 
 def _without_thinking(text: str) -> str:
-    """A marker in code or in the middle of a sentence is one that the procedure speaks of."""
+    """Remove reasoning in tags such as <think>. A tag in code or in mid-sentence is kept."""
     kept: list[str] = []
     position, opened, in_code, is_first = 0, None, False, True
     for marker in _MARKER.finditer(text):

@@ -1,4 +1,4 @@
-"""What a heading says of the list under it. A wrong guess moves a cut, and costs no words."""
+"""Guesses from a heading what kind of list follows. A wrong guess moves a cut but loses no text."""
 
 import re
 from enum import IntEnum
@@ -8,7 +8,7 @@ from stepeval_local.inputs.steps.markers import marker_of
 
 
 class Role(IntEnum):
-    """From the least likely to head the procedure to the most."""
+    """What a heading introduces, ordered from least to most likely to be the procedure."""
 
     PROHIBITION = -2
     ASIDE = -1
@@ -17,7 +17,7 @@ class Role(IntEnum):
 
 
 _NEVER = r"(?:never|do not|don.t|must not|should not|under no|nunca|niemals|jamais)\b"
-# A prohibition points at its list. "Never miss a flight" and "How to avoid jet lag" do not.
+# A prohibition refers to the list below it. "Never miss a flight" and "How to avoid jet lag" don't.
 _PROHIBITION = re.compile(
     rf"(?:^|[,:] )(?:you |please )?(?:{_NEVER}|avoid\b)(?! forget| skip| panic| worry)"
     r"(?!.* (?:with|using|by following) (?:these|this|the following) (?:\w+ )?(?:steps|tips|plan))"
@@ -44,12 +44,12 @@ _PROCEDURE = re.compile(
 )
 _ONLY_A_NAME = re.compile(rf"(?i)[\W\d_]*+(?:{_NAMES})[\W_]*")
 _WARNING = re.compile(rf"(?i)\W*+(?:{_NEVER}|(?:avoid|warning|danger|caution)\b)")
-_SHORT = 5  # Words. Anything longer is a sentence.
+_SHORT = 5  # A heading of more words than this is a sentence.
 
 
 @lru_cache
 def role_of(heading: str) -> Role:
-    """Unlike "Rollback steps", the sentence "Follow these steps for safety:" is no aside."""
+    """Classify a heading. "Rollback steps" is an aside; "Follow these steps for safety:" is not."""
     plain = heading[-200:].lower().replace("_", " ").replace("*", "").strip()
     sentence = re.sub(r"^[\W\d]+", "", re.split(r"[.!?] ", plain)[-1])
     if _PROHIBITION.search(sentence):
@@ -64,13 +64,13 @@ def role_of(heading: str) -> Role:
 
 
 def role_under(headings: list[str]) -> Role:
-    """The innermost heading that says anything decides, but none overrules a prohibition."""
+    """Return the role of the innermost heading that has one. A prohibition at any level wins."""
     roles = [Role.NONE, *filter(None, map(role_of, headings))]
     return Role.PROHIBITION if Role.PROHIBITION in roles else roles[-1]
 
 
 def names_the_procedure(heading: str) -> bool:
-    """Whether it says no more than "3. Procedure" or "Steps:" does."""
+    """Whether the heading is only a word for a procedure, such as "3. Procedure" or "Steps:"."""
     return bool(_ONLY_A_NAME.fullmatch(heading))
 
 

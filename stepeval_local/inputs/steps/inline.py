@@ -1,4 +1,4 @@
-"""Lists that run together on one line, as a spreadsheet's cell often holds them."""
+"""Splits lists that are written on one line, as they often are in a spreadsheet's cell."""
 
 import re
 from itertools import pairwise
@@ -17,12 +17,13 @@ _NESTING_OR_CODE = re.compile(r"\n[ \t]{2}|\n[-*] |```|~~~|\|")
 
 
 def unfolded(text: str) -> str:
-    """The text with each item of such a list on a line of its own."""
+    """Put each item of a one-line list on a line of its own."""
     if _NESTING_OR_CODE.search(text):
         return text
     if "\n" not in text and "`" not in text:
         text = _BREAK_TAG.sub("\n", text)
-        text = text if "\n" in text or _NUMBER.match(text) else _SEPARATOR.sub("\n", text)
+        if "\n" not in text and not _NUMBER.match(text):
+            text = _SEPARATOR.sub("\n", text)
     markers = [marker_of(line) for line in text.split("\n") if line.strip()]
     numbers = [marker.number for marker in markers if marker]
     counts_up = len(numbers) > 1 and numbers == [*range(1, len(numbers) + 1)]
@@ -34,7 +35,7 @@ def unfolded(text: str) -> str:
 
 
 def _places_of_numbers(text: str) -> list[int]:
-    """Where "Lead-in: 1. a, 2. b" has numbers that count up from 1."""
+    """Return the offsets of numbers that count up from 1, as in "To do: 1. a, 2. b"."""
     places: dict[int, int] = {}
     last, style = 0, None
     for found in _NUMBER.finditer(text):

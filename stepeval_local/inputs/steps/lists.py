@@ -1,4 +1,4 @@
-"""The lists in a text, and which of them is its main list."""
+"""Finds the lists in a text, and chooses the main one."""
 
 from itertools import pairwise
 
@@ -7,7 +7,7 @@ from stepeval_local.inputs.steps.headings import Role, names_the_procedure, role
 
 Items = list[Block]
 
-_LONGEST_LEAD_IN = 4  # Blocks between a group's heading and its list.
+_LONGEST_LEAD_IN = 4  # The most blocks between a group's heading and its list.
 
 
 def main_list(blocks: list[Block]) -> Items:
@@ -19,24 +19,24 @@ def main_list(blocks: list[Block]) -> Items:
     main = max(outer, key=_rank, default=[])
     if not main or _is_detail(main, blocks):
         return []
-    # Bullets under "Morning" are no likelier than those under "Evening".
-    has_rival = [*map(_rank, outer)].count(_rank(main)) > 1
+    # Two equal bullet lists, as under "Morning" and "Evening", mean that neither is the main one.
+    has_rival = [_rank(items) for items in outer].count(_rank(main)) > 1
     return [] if has_rival and not main[0].marker.is_ordered else main
 
 
 def _lists(blocks: list[Block]) -> list[Items]:
     found: list[Items] = []
-    latest: dict[object, Items] = {}  # By kind too, as one item may be bold among plain ones.
+    latest: dict[object, Items] = {}  # By style, and by kind as only one item may be bold.
     for item in (block for block in blocks if block.marker):
         items = latest.get(item.marker.style) or latest.get(item.marker.kind)
-        if not items or not _goes_on(items[-1], item):
+        if not items or not _continues_list(items[-1], item):
             items = latest[item.marker.style] = latest[item.marker.kind] = []
             found.append(items)
         items.append(item)
     return [items for items in found if len(items) > 1 or _may_stand_alone(items[0])]
 
 
-def _goes_on(last: Block, item: Block) -> bool:
+def _continues_list(last: Block, item: Block) -> bool:
     if not item.marker.is_ordered:
         return item.place <= last.place + 2 and not item.label
     if item.marker.number != 1 or last.marker.number == 0:
@@ -50,7 +50,7 @@ def _may_stand_alone(item: Block) -> bool:
 
 
 def _only_groups(items: Items, blocks: list[Block]) -> bool:
-    """Whether the actions lie a level down: under "3. Procedure", in "Day 2", or at 3.1 and 3.2."""
+    """Whether the items only head the real steps, as "3. Procedure" or "Day 2" does."""
     groups = 0
     for start, end in pairwise([*(item.place for item in items), len(blocks)]):
         item, body = blocks[start], blocks[start + 1 : min(end, start + 1 + _LONGEST_LEAD_IN)]
@@ -70,7 +70,7 @@ def _rank(items: Items) -> tuple[int, ...]:
 
 
 def _is_detail(items: Items, blocks: list[Block]) -> bool:
-    """Whether the likeliest list only details one part of a longer text."""
+    """Whether the best-ranked list covers only one part of a longer text."""
     first, role = items[0], _role(items)
     if _are_sections(items) or names_the_procedure(first.label):
         return False
@@ -88,7 +88,7 @@ def _is_detail(items: Items, blocks: list[Block]) -> bool:
 
 
 def _role(items: Items) -> Role:
-    """A list may begin under "Safety first" and count on under other headings."""
+    """Return the list's role. It may start under "Safety first" and go on under other headings."""
     return items[0].role if _are_sections(items) else max(item.role for item in items)
 
 

@@ -1,4 +1,4 @@
-"""The bullets, numbers and labels that begin steps, of which Markdown knows only a few."""
+"""Recognises the bullets, numbers and labels that begin steps, including non-Markdown ones."""
 
 import re
 from typing import Literal, NamedTuple
@@ -34,7 +34,7 @@ _NEGATIVE_NUMBER = re.compile(r"\s*-\s+[.,]?[0-9]++(?![.)] )")
 
 class Marker(NamedTuple):
     kind: Literal["", "bullet", "row", "number", "step", "outline", "letter", "series"] = ""
-    number: int | None = None  # Of letters, only the first has one.
+    number: int | None = None  # Among letters, only A and I have a number, which is 1.
     rest: str = ""  # The line without the marker, or the whole line if it is a label that stays.
     family: str = ""  # What the items of one list share: "Day" in "Day 2", or "##" in "## 2.".
 
@@ -75,19 +75,19 @@ def marker_of(line: str) -> Marker:
 
 
 def unnumbered(text: str, position: int) -> str:
-    """The text without a number that only repeats its position."""
+    """Remove the text's leading number if it equals `position`."""
     marker = marker_of(text)
     return marker.rest if marker.number == position and marker.rest else text
 
 
 def without_markers(items: list[str]) -> list[str]:
-    """A list's bullets come off, and so does each number that equals its item's position."""
+    """Remove the items' bullets, and each number that equals its item's position."""
     markers = [marker_of(item.strip()) for item in items]
     # Markdown shows a list whose items are all "1." as 1, 2, 3.
     are_bullets = all(each and each.number in (None, 1) for each in markers)
     is_mixed = {"+", "-"} <= {item.lstrip()[:1] for item in items}
     if is_mixed or all(map(_NEGATIVE_NUMBER.match, items)):
-        return items  # These are signs, and no bullets.
+        return items  # These are plus and minus signs, not bullets.
     return [
         unnumbered(marker.rest, position) if are_bullets or marker.number == position else item
         for position, (item, marker) in enumerate(zip(items, markers, strict=True), 1)

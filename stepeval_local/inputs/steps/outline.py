@@ -1,4 +1,4 @@
-"""Free text as steps. It only chooses where to cut, so each line ends up in one step."""
+"""Splits free text into steps. It only chooses where to cut, so every line is in one step."""
 
 import re
 from collections.abc import Iterator
@@ -12,14 +12,14 @@ from stepeval_local.inputs.steps.inline import unfolded
 from stepeval_local.inputs.steps.lists import Items, main_list
 from stepeval_local.inputs.steps.markers import without_markers
 
-# With no digit near its start, an item holds no second marker, as "1. Step 1: Mix" does.
+# An item with no digit near its start cannot have a second marker, as "1. Step 1: Mix" has.
 _BARE_ITEM = re.compile(r"(?m)^([0-9]+)\. ([A-Za-z][^0-9\n<]{8}[^\n<|`~]*+)(?<!\s)$")
 
 
 def outline(text: str) -> Steps:
     bare, lines = dict(_BARE_ITEM.findall(text)), text.count("\n") + 1
     if len(bare) == lines > 1 and [*bare] == [*map(str, range(1, lines + 1))]:
-        return Steps([*bare.values()])  # A shortcut for what most cells of a dataset hold.
+        return Steps([*bare.values()])  # A fast path for a plain numbered list.
     rows = unfolded(dedent(text)).split("\n")
     blocks = read_blocks(rows)
     if not (items := main_list(blocks)):
@@ -39,7 +39,7 @@ def outline(text: str) -> Steps:
 
 
 def _slices(rows: list[str], cuts: list[int]) -> list[str]:
-    """A step is indented if one of its lines could pass for the next step in the prompt."""
+    """Cut the rows into steps. Indent a step's later lines if one looks like a numbered step."""
     steps = ("\n".join(rows[start:end]).strip() for start, end in pairwise([*cuts, len(rows)]))
     return [
         re.sub(r"\n(?!\n)", "\n   ", step) if re.search(r"\n[0-9]+\.\s", step) else step
@@ -48,7 +48,7 @@ def _slices(rows: list[str], cuts: list[int]) -> list[str]:
 
 
 def _opening(item: Block, previous: Block, blocks: list[Block]) -> Block:
-    """Where an item's step begins: at a heading since the previous item, or at its labels."""
+    """Return the block where an item's step begins: a heading or label above it, or the item."""
     if item.section and item.section > previous.place and blocks[item.section].level < BOLD:
         item = blocks[item.section]
     while item.label and item.place > previous.place + 1:
@@ -57,7 +57,7 @@ def _opening(item: Block, previous: Block, blocks: list[Block]) -> Block:
 
 
 def _end_of_list(items: Items, blocks: list[Block]) -> int:
-    """The last item may have as many loose paragraphs as an earlier one."""
+    """Return where the list ends. Its last item may have as many paragraphs as an earlier one."""
     bodies = (blocks[item.place + 1 : following.place] for item, following in pairwise(items))
     allowed = max((sum(map(_is_loose, body)) for body in bodies), default=0)
     last = items[-1]
@@ -76,13 +76,14 @@ def _is_loose(block: Block) -> bool:
 
 
 def _passages(blocks: list[Block], main: Block | None = None) -> Iterator[int]:
-    """Cuts in text outside the main list, which keep each heading with what it heads."""
+    """Yield the cuts in text outside the main list, keeping each heading with the text under it."""
     headings = [block for block in blocks if block.level <= BOLD]
     has_sections = main or len(headings) > 1
     whole_sections = {each.place for each in headings if has_sections and not role_of(each.text)}
-    yield from (block.row for block in blocks[:1])
+    if blocks:
+        yield blocks[0].row
     for before, block in pairwise(blocks):
-        # A later list may be the main list's equal, as the sauce's steps are the dough's.
+        # A later list may matter as much as the main one: a sauce's steps after the dough's.
         carries_on = main and _are_alike(block, main) and block.role >= max(main.role, Role.NONE)
         if carries_on:
             whole_sections -= {block.section}

@@ -1,4 +1,4 @@
-"""A field's value as a list of steps, whether it is a list, JSON or free text."""
+"""Reads a field's value as steps, whether it is a list, JSON or free text."""
 
 import json
 import re
@@ -25,7 +25,7 @@ _NEXT_COMMAND = re.compile(r"(?<![\\|&,])\n(?=[^\s)}\]])")
 
 
 def parse_steps(procedure: str | Sequence[str]) -> list[str]:
-    """A reply, a document or a list as `judge` reads it."""
+    """Split a reply, a document or a list into steps, as `judge` does."""
     try:
         return read_reply(procedure).steps
     except ValueError as error:
@@ -33,7 +33,10 @@ def parse_steps(procedure: str | Sequence[str]) -> list[str]:
 
 
 def read_reply(value: Any) -> Steps:
-    """Broken JSON and blank steps are a generator's own faults. An error would excuse them."""
+    """Read a generator's reply as steps.
+
+    Broken JSON and blank steps are judged, because an error record would not count against it.
+    """
     try:
         found = read_steps(value)
     except BrokenLiteral:
@@ -43,18 +46,18 @@ def read_reply(value: Any) -> Steps:
 
 
 def read_steps(value: Any, document: bool = False) -> Steps:
-    """Raise ValueError, with the end of a sentence, for a value that holds no procedure.
+    """Read a value as steps. A reasoning trace is removed, unless the value is a `document`.
 
-    A model's reply may hold a reasoning trace. What looks like one in a `document` stays.
+    Raise ValueError if it holds no procedure. The message is the end of a sentence.
     """
     if isinstance(value, list | tuple):
         return _from_list(value, document)
     if value is None or value != value:  # pandas writes NaN for an empty cell.
         raise ValueError("is missing")
     if not isinstance(value, str):
-        raise ValueError("is neither text nor a list. If its steps lie deeper, give a dotted path")
+        raise ValueError("is neither text nor a list. If it contains the steps, give their path")
     if len(value) > 5 * MAX_CHARACTERS:
-        return Steps([value])  # It will be refused as too long, so reading it would be waste.
+        return Steps([value])  # It will be refused as too long, so do not spend time on it.
     _refuse_file_name(value)
     text = value.replace("\r\n", "\n").replace("\r", "\n")
     text, left_out = (text, []) if text.startswith(('["', '{"')) else unframed(text, document)
@@ -75,7 +78,7 @@ def _from_text(text: str, document: bool) -> Steps:
 
 
 def _from_fence(before: str, language: str, content: str, after: str) -> Steps | None:
-    """The plan in a code fence, or None if the fence holds one step's code."""
+    """Return the plan in a code fence, or None if the fence holds only one step's code."""
     is_alone, role = not before and not after, role_of(before)
     if role < Role.NONE or marker_of(before) or marker_of(after):
         return None
@@ -92,13 +95,13 @@ def _from_fence(before: str, language: str, content: str, after: str) -> Steps |
     if not found:
         commands = (each.strip() for each in _NEXT_COMMAND.split(dedent(content)))
         found = Steps([*filter(None, commands)], (), False)
-    # Under any other lead-in, a list of single words is a setting, and code is one step's code.
+    # Unless the line above announces a plan, single words or code are only part of one step.
     are_phrases = found.is_listed and any(" " in step for step in found.steps)
     return found if is_alone or are_phrases or (role == Role.PROCEDURE and not after) else None
 
 
 def _from_literal(literal: list[Any] | dict[str, Any], document: bool) -> Steps:
-    """Every key stays in the text, but one that only says "steps"."""
+    """Read parsed JSON as steps. Its keys stay in the text, except one that only means "steps"."""
     if isinstance(literal, list):
         return _from_list([_item_text(item, n) for n, item in enumerate(literal, 1)], document)
     parts = [_labelled(*pair) for pair in literal.items()]
@@ -118,7 +121,7 @@ def _from_literal(literal: list[Any] | dict[str, Any], document: bool) -> Steps:
 
 
 def _item_text(item: Any, position: int) -> Any:
-    """An object such as {"step": 1, "action": "Mix"} as text, without its own number."""
+    """Write an object such as {"step": 1, "action": "Mix"} as text, without its step number."""
     if not isinstance(item, dict):
         return item
     parts = [_labelled(*pair) for pair in item.items()]
@@ -130,7 +133,7 @@ def _labelled(name: str, value: Any) -> str:
 
 
 def _between(before: list[str], found: Steps, after: list[str]) -> Steps:
-    """What precedes a list opens its first step, and what follows it becomes further steps."""
+    """Add `before` to the start of the first step, and `after` as further steps."""
     first = "\n".join(filter(None, [*before, *found.steps[:1]]))
     steps = [first, *found.steps[1:]] if first or found.steps else []
     return found._replace(steps=[*steps, *filter(None, after)])
@@ -147,7 +150,7 @@ def _from_list(items: Sequence[Any], document: bool) -> Steps:
     if 2 * len(plans) > len(items):
         raise ValueError(
             f"holds {len(plans)} whole plans, not steps. Name one with a path such as FIELD[0], "
-            "or give each a row"
+            "or put each in its own row"
         )
     steps = [_text_of(item, position) for position, item in enumerate(items, 1)]
     if not any(map(_MAY_BE_MARKED.match, steps)):
@@ -156,7 +159,7 @@ def _from_list(items: Sequence[Any], document: bool) -> Steps:
 
 
 def _whole_plan(item: Any, is_alone: bool, document: bool) -> Steps | None:
-    """Evaluation harnesses keep a model's replies in a list, even if there is only one."""
+    """Return an item's steps if it is a whole plan. Harnesses put even one reply in a list."""
     if isinstance(item, list):
         return Steps(item)
     if not isinstance(item, str) or not (is_alone or _SECOND_ITEM.search(item)):
@@ -169,7 +172,7 @@ def _whole_plan(item: Any, is_alone: bool, document: bool) -> Steps | None:
         return None
     if any(each.kind == "trace" for each in plan.left_out) or (is_alone and not plan.steps):
         return plan
-    # Among several, a step with a heading and its own sub-steps is likelier than a plan.
+    # In a list of several items, one with a heading and sub-steps is probably a step, not a plan.
     is_bare = own or plan.left_out or (re.search(r"\n[ #*(]*+2[.):]", item) and "\n\n" in item)
     return plan if plan.is_listed and len(plan.steps) > 1 and (is_alone or is_bare) else None
 
@@ -189,4 +192,4 @@ def _refuse_file_name(text: str) -> None:
     first, *more = name.split() or [""]
     is_path = FILE_ENDING.search(name) and (not more or "/" in first or "\\" in first)
     if is_path or (first.startswith(("http://", "https://")) and not more):
-        raise ValueError("is the name of a file, not a procedure. Put the file's text in its place")
+        raise ValueError("is the name of a file, not a procedure. Replace it with the file's text")
