@@ -1,1 +1,1 @@
-"""People's files in, cases out."""
+"""Reads users' files and turns them into cases."""

@@ -1,4 +1,4 @@
-"""Paths to suggest in a message. Each one has been tried, and none passes over part of a list."""
+"""Finds paths to suggest in messages. Each is tried first, and none skips items of a list."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -16,13 +16,13 @@ _MOST_TRIED = 50
 
 
 def nested_paths(rows: Sequence[Row]) -> list[str]:
-    """The paths to text below a file's fields, as its first readable row has them."""
+    """Return the paths to nested text in the first readable row."""
     example = next((row.fields for row in rows if row.fields and not row.problem), {})
     return [path for path in dotted.leaves(example, "", replies_in) if path not in example]
 
 
 def suits(rows: Sequence[Row], path: str, role: str) -> bool:
-    """Whether a path gives most rows a value for a role, and passes over nothing in any."""
+    """Whether a path gives most rows a usable value for a role, and never skips list items."""
     readable = [row.reachable for row in rows if not row.problem]
     if any(items_passed_over(fields, path) for fields in readable):
         return False
@@ -33,14 +33,14 @@ def suits(rows: Sequence[Row], path: str, role: str) -> bool:
 
 
 def items_passed_over(fields: Mapping[str, Any], path: str) -> int:
-    """How many items of lists the indexes in a path leave unread."""
+    """Count the list items that the indexes in a path skip."""
     parts = dotted.parts_of(path)
     lists = (dotted.follow(fields, parts[:at]) for at, p in enumerate(parts) if dotted.is_index(p))
-    return sum(len(items[1:]) for items in lists if isinstance(items, list))
+    return sum(max(len(items) - 1, 0) for items in lists if isinstance(items, list))
 
 
 def path_to_steps(row: Row, path: str, value: Any) -> str | None:
-    """Of the paths that go on inside `value`, the one that gives the most steps."""
+    """Return the path into `value` that gives the most steps, or None if there is none."""
     data = data_in(value) if isinstance(value, str) else value
     if not isinstance(data, dict | list):
         return None

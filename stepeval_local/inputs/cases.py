@@ -1,4 +1,4 @@
-"""One row as a case, or as a case for each of its samples."""
+"""Turns a row into a case, or into one case for each of its samples."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -24,19 +24,19 @@ FIELDS = Fields("goal", "reference", "candidate")
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """A case, with what a person needs to know about how it was read."""
+    """A case, with details for messages about where it came from and how it was read."""
 
     case: AnyCase
     place: str
-    sample: int | None = None  # Its number, if its row has several.
-    is_broken_json: bool = False  # The candidate is, and was read as text.
+    sample: int | None = None  # The sample's number, if the row has several samples.
+    is_broken_json: bool = False  # The candidate is broken JSON, and was read as text.
 
 
 class RowReader:
-    """Reads a row's parts, and gathers what is wrong with them."""
+    """Reads a row's goal, reference and candidate, and collects any problems with them."""
 
     def __init__(self, row: Row, fields: Fields, reply: Reply | None = None) -> None:
-        """`reply` is one of the row's samples. Without it, the candidate is the field's value."""
+        """`reply` is the sample to use as the candidate, instead of the candidate field."""
         self._row, self._fields = row, fields
         self._reachable = row.reachable
         self._reply = reply or Reply(self._pick(fields.candidate))
@@ -59,7 +59,7 @@ class RowReader:
 
     @property
     def goal_and_reference(self) -> tuple[Any, Any]:
-        """Either may be written as a chat, and the reference as one message."""
+        """The goal and the reference. One that is written as a chat or a message is unwrapped."""
         goal, reference = self._pick(self._fields.goal), self._pick(self._fields.reference)
         replies = replies_in(reference)
         return (
@@ -68,7 +68,7 @@ class RowReader:
         )
 
     def entry(self, references: "RowReader | None" = None) -> Entry:
-        """The case, with its goal and reference from this row or from `references`."""
+        """Build the case. Its goal and reference come from `references` if given, or this row."""
         goal, written_reference = (references or self).goal_and_reference
         reference = self._steps("reference", written_reference, references or self)
         candidate = self._candidate(reference)
@@ -113,11 +113,11 @@ class RowReader:
         return None
 
     def _whole_candidate(self, value: Any) -> list[str] | None:
-        """A generator that said nothing gave a plan with no steps, unless its request failed."""
+        """Read the candidate. A blank reply is a plan with no steps, unless its request failed."""
         if value is None or is_blank(value):
             metadata = self.metadata
             ending = metadata.get("finish_reason")
-            # A layout has already told failed requests from other errors.
+            # In a known layout, failed requests were found earlier, so this error is another kind.
             if metadata.get("error") and "reply" not in self._row.found:
                 self._problems.append(request_failed(metadata["error"]))
                 return None
@@ -126,11 +126,11 @@ class RowReader:
                 return None
             is_null = self._reachable.get(self._fields.candidate or "", "") is None
             if is_null and (ending or metadata.get("refusal")):
-                value = ""  # An API's null, copied into a row of the user's own.
+                value = ""  # The user copied an API's null reply into this row.
         return self._steps("candidate", value, self)
 
     def _steps(self, name: str, value: Any, source: "RowReader") -> list[str] | None:
-        """`source` reads the row that the value is from."""
+        """Read a value's steps, or note a problem and return None. `source` is the value's row."""
         try:
             found = read_steps(value) if name == "reference" else read_reply(value)
         except ValueError as error:
@@ -147,7 +147,7 @@ class RowReader:
         return dotted.pick(self._reachable, path, data_in) if path else None
 
     def _explained(self, name: str, value: Any, reason: str) -> str:
-        """The step reader does not know the field, so its advice on paths gives way to ours."""
+        """Word the step reader's error, replacing its placeholder path with one that works."""
         cause, _, advice = reason.partition(". ")
         path = getattr(self._fields, name, None)
         if "path" not in advice:
@@ -162,14 +162,14 @@ class RowReader:
 def entries_in(
     rows: Sequence[Row], fields: Fields, read: Callable[[Row, RowReader], Entry] | None = None
 ) -> Iterator[Entry]:
-    """A case for each sample of each row. `read` makes it, if the reader cannot do so alone."""
+    """Yield an entry for each sample of each row. If given, `read` builds each entry."""
     path = fields.candidate
     in_lists = path is not None and lists_hold_samples(rows, path)
-    is_sound = path is not None and leads_to_plans(rows, path)
+    path_works = path is not None and leads_to_plans(rows, path)
     for row in rows:
         replies = samples_at(row, path, in_lists) if path else [Reply(None)]
         for number, reply in enumerate(replies, 1):
-            if is_sound and reply.instead_of_json:
+            if path_works and reply.instead_of_json:
                 reply = replace(reply, value=reply.instead_of_json)
             reader = RowReader(row, fields, reply=reply)
             entry = read(row, reader) if read else reader.entry()
@@ -186,12 +186,12 @@ def is_record(fields: Mapping[str, Any]) -> bool:
 
 
 def record_entry(row: Row) -> Entry:
-    """A results file's case, exactly as it was judged."""
+    """Return the case in a record of a results file, exactly as it was judged."""
     try:
         result = Result.from_dict(row.fields)
     except ValueError as error:
         return Entry(BadCase(row.problem or f"The record is unreadable: {error}."), row.place)
-    # Labels and notes go on to the next judge's records. Those on one failure do not.
+    # Top-level labels and notes are copied to the new record. Nested ones are about the old result.
     notes = {name: value for name, value in result.annotations.items() if not is_nested(name)}
     kept: dict[str, Any] = {
         "goal": result.goal,
@@ -209,6 +209,6 @@ def record_entry(row: Row) -> Entry:
 
 
 def case_from_values(goal: Any, reference: Any, candidate: Any, place: str = "the case") -> Entry:
-    """Steps may be written in any way that a file's cell may."""
+    """Build a case from three values. Steps may be in any form that a file's cell allows."""
     values = {"goal": goal, "reference": reference, "candidate": candidate}
     return RowReader(Row(place, values), FIELDS).entry()

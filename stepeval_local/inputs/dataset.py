@@ -1,4 +1,4 @@
-"""A whole file as cases, joined to its references if they are kept apart."""
+"""Loads a whole file as cases, with references from a second file if one is given."""
 
 import gc
 import hashlib
@@ -32,14 +32,14 @@ class Dataset:
     entries: list[Entry]
     fields: Fields
     made_from: Sequence[Source]  # The files that it was read from.
-    unchanged: int | None = None  # Of two folders, the documents that are the same in both.
+    unchanged: int | None = None  # For two folders, how many documents are the same in both.
 
     @cached_property
     def cases(self) -> list[AnyCase]:
         return [entry.case for entry in self.entries]
 
     def notes(self) -> list[str]:
-        """How the file was understood."""
+        """Return the notices that tell the user how the file was read."""
         notes = [f"Read {counted(len(self.entries), 'row')}. Fields: {self.fields}."]
         if self.unchanged is not None:
             notes = [
@@ -55,7 +55,8 @@ class Dataset:
             )
         if blank := sum(isinstance(case, Case) and not case.candidate_steps for case in self.cases):
             notes.append(
-                f"In {counted(blank, 'row')}, the candidate has no steps. It is judged as it is."
+                f"In {counted(blank, 'row')}, the candidate has no steps. "
+                "It is judged as an empty plan."
             )
         if broken := sum(entry.is_broken_json for entry in self.entries):
             notes.append(
@@ -64,8 +65,9 @@ class Dataset:
             )
         if trimmed := sum(bool(entry.case.left_out) for entry in self.entries):
             notes.append(
-                f"In {counted(trimmed, 'row')}, text that is no part of the procedure was removed, "
-                "such as a title, a greeting or the generator's reasoning. --dry-run lists it."
+                f"In {counted(trimmed, 'row')}, text that is not part of the procedure was "
+                "removed, such as a title, a greeting or the generator's reasoning. "
+                "--dry-run lists it."
             )
         return notes
 
@@ -79,7 +81,7 @@ def read_cases(
     id_field: str | None = None,
     references: Source | None = None,
 ) -> list[AnyCase]:
-    """A file's rows as `judge` reads them. A row that cannot be judged is a BadCase."""
+    """Read a file's cases as `judge` does. A row that cannot be judged becomes a BadCase."""
     chosen = Fields(goal_field, reference_field, candidate_field, id_field)
     return load_dataset(path, chosen, references).cases
 
@@ -87,7 +89,7 @@ def read_cases(
 def load_dataset(
     path: Source, chosen: Fields, references: Source | None = None, content: bytes | None = None
 ) -> Dataset:
-    """`content` is the file's, if the caller has already read it."""
+    """Load a file's cases. Pass `content` if the file has already been read."""
     name = "stdin" if path == "-" else str(path)
     content = read_bytes(path) if content is None else content
     with reading(name), _collector_paused():
@@ -97,10 +99,10 @@ def load_dataset(
         else:
             entries, fields = entries_of(rows, chosen)
         _refuse_misread(rows, entries, fields)
-        _warn_of_passed_over(rows, fields)
+        _warn_of_skipped_items(rows, fields)
         problems = {getattr(entry.case, "problem", None) for entry in entries}
         if len(problems) == 1 and None not in problems and (len(entries) > 2 or chosen != Fields()):
-            raise Unreadable(f"every row has the same fault. {problems.pop()} Fields: {fields}")
+            raise Unreadable(f"every row has the same problem. {problems.pop()} Fields: {fields}")
     digest = hashlib.sha256(content).hexdigest()
     stem, earlier_run = Path(name.removesuffix(".gz")).stem, entries[0].case.origin
     made_from = [path, references] if references else [path]
@@ -109,7 +111,7 @@ def load_dataset(
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Rows hold no cycles, but Python would search all of them again and again as they grow."""
+    """Pause the garbage collector, which would rescan all rows many times and find no cycles."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -128,12 +130,12 @@ def entries_of(rows: list[Row], chosen: Fields) -> tuple[list[Entry], Fields]:
     return limited(entries_in(rows, fields)), fields
 
 
-def _warn_of_passed_over(rows: list[Row], fields: Fields) -> None:
-    """A lone row whose goal is picked from a list is probably a whole file of rows."""
+def _warn_of_skipped_items(rows: list[Row], fields: Fields) -> None:
+    """Warn if the only row takes its goal from a list, which is probably the real list of rows."""
     others = items_passed_over(rows[0].reachable, fields.goal or "") if len(rows) == 1 else 0
     if others:
         path, items = one_line(fields.goal), counted(others, "other item")
-        log.warning("The file is read as one row, and %s passes over %s.", path, items)
+        log.warning("The file is read as one row, and the path %s skips %s.", path, items)
 
 
 def _refuse_misread(rows: list[Row], entries: list[Entry], fields: Fields) -> None:
@@ -143,13 +145,13 @@ def _refuse_misread(rows: list[Row], entries: list[Entry], fields: Fields) -> No
         if len(cells) > 1 and all(len(cell) == 1 and FILE_ENDING.search(cell[0]) for cell in cells):
             raise Unreadable(
                 f"each {side} seems to be the name of a file, such as {one_line(cells[0][0])}. "
-                "Put the files' text in their place"
+                "Replace each name with the file's text"
             )
     is_text = all(isinstance(row.fields.get(fields.reference or ""), str) for row in rows)
     if len(cases) > 2 and is_text and all(len(case.reference_steps) == 1 for case in cases):
-        runs_on = sum(a.goal == b.goal and goal_key(a) != goal_key(b) for a, b in pairwise(cases))
-        if 2 * runs_on >= len(cases):
+        continued = sum(a.goal == b.goal and goal_key(a) != goal_key(b) for a, b in pairwise(cases))
+        if 2 * continued >= len(cases):
             raise Unreadable(
                 "it seems to have one row for each step. A row needs a whole reference and a "
-                "whole candidate, so gather each procedure's steps into one cell"
+                "whole candidate, so put each procedure's steps into one cell"
             )

@@ -1,4 +1,4 @@
-"""Which of a file's fields hold the goal, the reference and the candidate."""
+"""Finds which of a file's fields hold the goal, the reference and the candidate."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,7 +12,7 @@ from stepeval_local._util.terminal import one_line
 from stepeval_local.inputs.advice import nested_paths, suits
 from stepeval_local.inputs.rows import Row, Unreadable
 
-# For each role, names in order of trust. Two names of one rank in a file are ambiguous.
+# For each role, groups of names in order of preference. Two names from one group are ambiguous.
 _NAMES = {
     "goal": [
         "goal",
@@ -61,7 +61,7 @@ _ROLES = {name: role for role, ranks in _RANKS.items() for rank in ranks for nam
 
 @dataclass(frozen=True)
 class Fields:
-    """A dotted path for each role: those that the user chose, or those that were taken."""
+    """A dotted path for each role, either chosen by the user or found in the file."""
 
     goal: str | None = None
     reference: str | None = None
@@ -74,7 +74,7 @@ class Fields:
         return ", ".join(f"{role} = {one_line(path)}" for role, path in vars(self).items() if path)
 
     def likeness(self, row: Mapping[str, Any]) -> int:
-        """How many roles a row's names could fill, and one more if its goal is text."""
+        """Score a row: 1 for each role that it fills, 1 if its goal is text, and 1 for a chat."""
         chosen = {role: path for role, path in vars(self).items() if path}
         known = _ROLES | {_plain(path): role for role, path in chosen.items()}
         roles = {known.get(_plain(name)): value for name, value in row.items()}
@@ -103,7 +103,7 @@ class FieldFinder:
         return self._with_candidate(goal, reference)
 
     def for_generations(self) -> Fields:
-        """The fields of a file whose references come from another."""
+        """Find the fields of a file whose references are in another file."""
         candidate = self.find("candidate") or self.find("next_step") or self.find("steps")
         self._require(id=self._joining_id(), candidate=candidate)
         return self._with_candidate(None, None)
@@ -117,12 +117,12 @@ class FieldFinder:
         if path := getattr(self._chosen, role, None):
             return self._existing(role, path)
         if role == "candidate" and self._has_replies:
-            return "reply"  # A layout knows better than a name does.
+            return "reply"  # A known layout is more reliable than a field's name.
         taken = {_plain(path) for path in vars(self._chosen).values() if path}
         for rank in _RANKS[role]:
             wanted = rank if role == "next_step" else rank - taken
             found = [name for name in self._names if _plain(name) in wanted]
-            if len(found) > 1:  # One that is blank throughout is no rival.
+            if len(found) > 1:  # Ignore a field that is blank in every row.
                 found = [
                     n for n in found if any(r.named.get(n) not in (None, "") for r in self._rows)
                 ] or found
@@ -137,7 +137,7 @@ class FieldFinder:
         return [name for name in self._names if _ROLES.get(_plain(name)) == role]
 
     def _joining_id(self) -> str | None:
-        """A wrong choice would judge plans against other goals, so no name outranks another."""
+        """Find the id to join on. Refuse to guess, as a wrong one pairs plans with other goals."""
         found = [name for name in self.named_like("id") if name not in ("custom_id", "doc_id")]
         if len(found) > 1 and not self._chosen.id:
             raise self._refusal(f"the id could be {' or '.join(found)}. Choose with --id-field")
@@ -153,7 +153,7 @@ class FieldFinder:
         if next_step and not position:
             if not candidate:
                 raise self._refusal(
-                    f"{next_step} needs a position: the number of the step that it replaces"
+                    f"{next_step} needs a position field, with the number of the step to replace"
                 )
             next_step = None
         if not candidate and not next_step:
@@ -180,7 +180,7 @@ class FieldFinder:
             )
 
     def _suggestions(self, roles: list[str]) -> str:
-        """Nested paths whose last name suits a role, or else any that lead to text."""
+        """Suggest nested paths whose last name fits a role, or else any that lead to text."""
         nested = nested_paths(self._rows)
         named = ((_ROLES.get(_plain(path.rpartition(".")[2]), ""), path) for path in nested)
         fitting = (
@@ -189,9 +189,10 @@ class FieldFinder:
             if role in roles and suits(self._rows, path, role)
         )
         if listed := _first_few(fitting):
-            return f". Perhaps {listed}"
+            return f". Try {listed}"
         usable = (path for path in nested if any(suits(self._rows, path, role) for role in roles))
-        return f". Deeper, there is text at {listed}" if (listed := _first_few(usable)) else ""
+        listed = _first_few(usable)
+        return f". These nested fields hold text: {listed}" if listed else ""
 
     def _refusal(self, reason: str) -> Unreadable:
         listed = one_line(", ".join(one_line(name, 40) for name in self._names), 600)
@@ -199,6 +200,6 @@ class FieldFinder:
 
 
 def _first_few(paths: Iterable[str]) -> str:
-    """A path that had to be shortened or escaped would lead nowhere, so it is left out."""
+    """List the first few paths, without any that would be shortened or escaped for display."""
     whole = (path for path in paths if one_line(path, 200) == path)
     return ", ".join(islice(whole, _MOST_SUGGESTED))

@@ -1,4 +1,4 @@
-"""From a file's bytes to its rows. The content decides the format, since names often mislead."""
+"""Reads a file's bytes as rows. The content decides the format, since names often mislead."""
 
 import gzip
 import io
@@ -66,7 +66,7 @@ def _zipped_rows(content: bytes, likeness: Likeness) -> list[Row]:
 
 
 def _gunzipped(content: bytes) -> bytes:
-    """It is unpacked twice. The first time nothing is kept, so a refusal costs no memory."""
+    """Unpack gzip data. A first pass only checks the limits, so a refusal uses little memory."""
     size = lines = 0
     for piece in _unpacked_pieces(content):
         size, lines = size + len(piece), lines + lines_in(piece)
@@ -87,7 +87,7 @@ def _unpacked_pieces(content: bytes) -> Iterator[bytes]:
 
 
 def _without_fence(text: str) -> str:
-    """A file that was pasted from a chat may still be in its code fence."""
+    """Remove the code fence around a file that was pasted from a chat."""
     if not text.startswith("```"):
         return text
     return "\n" + text.partition("\n")[2].rstrip().removesuffix("```")

@@ -1,4 +1,4 @@
-"""Rows from an Inspect log. An `.eval` log is a zip file with a JSON file for each sample."""
+"""Reads rows from an Inspect log. An `.eval` log is a zip with a JSON file for each sample."""
 
 import json
 import re
@@ -20,7 +20,7 @@ from stepeval_local.inputs.rows import Row, Unreadable, limited
 _HEADERS = frozenset({"header.json", "_journal/start.json"})
 _SAMPLE = re.compile(r"samples/.+\.json")
 _EXPORT = "Export it with `inspect log dump FILE > log.json`, and judge that file"
-_TRANSCRIPT = ("events", "events_data", "attachments")  # Most of a log, and no part of a case.
+_TRANSCRIPT = ("events", "events_data", "attachments")  # These are large, and no case uses them.
 
 
 def is_eval_log(archive: ZipFile) -> bool:
@@ -32,10 +32,10 @@ def is_json_log(document: Any) -> bool:
 
 
 def eval_log_rows(archive: ZipFile) -> list[Row]:
-    # Newer logs use Zstandard. Before Python 3.14, this module of Inspect's teaches it to zipfile.
+    # Newer logs use Zstandard. Before Python 3.14, zipfile needs this dependency of Inspect for it.
     with suppress(ImportError):
         import_module("zipfile_zstd")
-    # A sample that was logged again is in the file twice, and its name leads to the later one.
+    # A sample that was logged again is in the file twice. Opening it by name gives the later one.
     names = dict.fromkeys(archive.namelist())
     if any(name.startswith("samples/") and name.count("/") > 1 for name in names):
         raise Unreadable(f"it is an Inspect log that keeps a sample in several parts. {_EXPORT}")
@@ -48,7 +48,7 @@ def json_log_rows(log: Mapping[str, Any]) -> list[Row]:
 
 
 def inspect_replies(output: Mapping[str, Any]) -> list[Reply]:
-    """The replies in a sample's `ModelOutput`."""
+    """Return the replies in a sample's `ModelOutput`."""
     replies = replies_in(output) or [Reply(None)]
     first, error = replies[0], output.get("error")
     if error and first.details.get("finish_reason") == "content_filter":
@@ -75,15 +75,16 @@ def _row(sample: Any) -> Row:
 
 
 def _unfinished(header: Any, rows: list[Row]) -> Iterator[Row]:
-    """The samples that a stopped run never logged, so that the rest do not pass for the whole."""
+    """Yield a bad row for each sample that a stopped run never logged, so that none is missed."""
     ids, epochs = (
         dotted.pick(header, f"eval.{p}") for p in ("dataset.sample_ids", "config.epochs")
     )
     if dotted.pick(header, "status") == "success" or not isinstance(ids, list):
         return
     logged = {row.place for row in rows}
+    last_epoch = epochs if isinstance(epochs, int) else 1
     for sample_id in ids:
-        for epoch in range(1, epochs + 1) if isinstance(epochs, int) else [1]:
+        for epoch in range(1, last_epoch + 1):
             if (place := _place(sample_id, epoch)) not in logged:
                 problem = "Inspect's run stopped before it had finished this sample."
                 yield Row(place, {"id": sample_id, "epoch": epoch}, problem)

@@ -1,4 +1,4 @@
-"""Generations joined by id to references that are kept in another file."""
+"""Joins generated plans by id to references that are in another file."""
 
 import re
 import unicodedata
@@ -33,7 +33,7 @@ def joined_entries(rows: list[Row], chosen: Fields, path: str) -> tuple[list[Ent
         if own := check.other_goal(row, goals[key]):
             return reader.failed(
                 f'Its goal is "{one_line(own)}", but the reference with the id {one_line(key)} is '
-                f'for "{one_line(goals[key])}". Check that both files count their ids alike.'
+                f'for "{one_line(goals[key])}". Check that both files use the same ids.'
             )
         return reader.entry(references[key])
 
@@ -48,7 +48,7 @@ def joined_entries(rows: list[Row], chosen: Fields, path: str) -> tuple[list[Ent
 
 
 def _references_by_id(path: str, chosen: Fields) -> tuple[dict[str, RowReader], Fields]:
-    """Ids are compared as text, since a CSV file's 7 is a JSON file's "7" too."""
+    """Read the references by id. Ids are compared as text, so that 7 and "7" match."""
     with reading(path):
         rows = rows_of(read_bytes(path), chosen)
         # The two files may name their ids differently.
@@ -71,7 +71,10 @@ def _references_by_id(path: str, chosen: Fields) -> tuple[dict[str, RowReader], 
 
 
 class GoalCheck:
-    """A `prompt` may hold the goal among other words, and a `task` may be no goal at all."""
+    """Checks that a row's own goal, if it has one, matches its reference's goal.
+
+    A `prompt` field may contain the goal among other words, and a `task` may not be a goal at all.
+    """
 
     def __init__(
         self, rows: Sequence[Row], names: Sequence[str], goal_path: str, goals: Iterable[object]
@@ -82,7 +85,7 @@ class GoalCheck:
         self._loose = [name for name in names if any(self._holds_goal(r, name) for r in probes)]
 
     def other_goal(self, row: Row, goal: object) -> str | None:
-        """The row's own goal, if it is not this one."""
+        """Return the row's own goal if it differs from `goal`, or else None."""
         wanted = _words(goal)
         for path in dict.fromkeys([*self._exact, *self._loose]):
             own = _words(written := dotted.pick(row.named, path))
@@ -97,6 +100,6 @@ class GoalCheck:
 
 
 def _words(text: object) -> str:
-    """Letter case, spacing and punctuation aside, with a space at each end to match whole words."""
+    """Return the words in lower case, with a space at each end so that `in` matches whole words."""
     plain = unicodedata.normalize("NFKC", text).casefold() if isinstance(text, str) else ""
     return f" {' '.join(words)} " if (words := re.findall(r"[^\W\u3040-\u9fff]+|\w", plain)) else ""

@@ -1,9 +1,9 @@
-"""Where in a JSON value the rows are. They may lie at any depth."""
+"""Finds the rows in a JSON value, at any depth."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from stepeval_local._util.terminal import log, one_line
@@ -24,11 +24,11 @@ _PROBED_ROWS = 20
 
 @dataclass(frozen=True)
 class _Reading:
-    """One way in which an object can hold rows."""
+    """One possible way to read an object as rows."""
 
     path: str
     rows: Callable[[], Iterator[Row]]
-    is_collection: bool = False  # To choose another collection would lose this one's rows.
+    is_collection: bool = False  # A list or map of rows. Choosing another would lose its rows.
 
 
 def records_in(document: Any, likeness: Likeness) -> list[Row]:
@@ -40,7 +40,7 @@ def records_in(document: Any, likeness: Likeness) -> list[Row]:
 
 
 def ungrouped(rows: list[Row], likeness: Likeness) -> list[Row]:
-    """The rows, or those inside them if each is a group, such as one generator's results."""
+    """Return the rows, or the rows inside them if each is a group, such as a model's results."""
     return _collected(_ungrouped(rows, likeness))
 
 
@@ -65,7 +65,7 @@ def _collected(rows: Iterable[Row]) -> list[Row]:
 
 
 def _score(rows: Iterable[Row], likeness: Likeness) -> int:
-    """It is -1 if there are no rows."""
+    """Return the best likeness among the first rows, or -1 if there are none."""
     return max((likeness(row.fields) for row in islice(rows, _PROBED_ROWS)), default=-1)
 
 
@@ -75,25 +75,25 @@ def _best_rows(document: dict[str, Any], likeness: Likeness) -> Iterator[Row]:
     best = rivals(scores)
     collections = [path for path in best if readings[path].is_collection]
     if collections and scores[best[0]] < 1:
-        # No name is known. The message will list the fields of the likeliest rows.
+        # No field name is recognised. Take the largest, so that the error lists its fields.
         return max((readings[path] for path in collections), key=_size).rows()
     if len(collections) > 1 and best[0] in collections:
         listed = one_line(", ".join(collections), 200)
-        raise Unreadable(f"it has several lists of cases ({listed}). Give each a file")
+        raise Unreadable(f"it has several lists of cases ({listed}). Put each in its own file")
     if best[0] in collections and scores[best[0]] < WHOLE_CASE:
-        # The object may be a lone line of JSON Lines, which holds what its lists lack.
+        # The object may be a single JSON Lines row, with fields that the items of its lists lack.
         line = list(_ungrouped([json_row("record 1", document)], likeness))
         if _score(line, likeness) > scores[best[0]] or _is_generation(document, likeness):
             return iter(line)
     taken = readings[best[0]]
-    unread = _lesser_lists(readings.values(), scores, best) if taken.is_collection else ()
+    unread = _incomplete_lists(readings.values(), scores, best) if taken.is_collection else ()
     return (replace(row, unread_lists=unread) for row in taken.rows()) if unread else taken.rows()
 
 
-def _lesser_lists(
+def _incomplete_lists(
     readings: Iterable[_Reading], scores: Mapping[str, int], taken: Sequence[str]
 ) -> tuple[str, ...]:
-    """Lists of incomplete cases, such as a prompt's examples or the requests that failed."""
+    """Return the paths of unread lists of incomplete cases, such as examples or failed requests."""
     if scores[taken[0]] >= KNOWN_LAYOUT:
         return ()
     lists = (each.path for each in readings if each.is_collection and each.path not in taken)
@@ -101,7 +101,7 @@ def _lesser_lists(
 
 
 def _is_generation(fields: Mapping[str, Any], likeness: Likeness) -> bool:
-    """Whether a candidate is among them, with an id or a goal."""
+    """Whether the fields include a candidate, together with an id or a goal."""
     own = likeness(fields)
     return own > 1 and likeness({**fields, "candidate": ""}) == own
 
@@ -111,7 +111,7 @@ def _size(reading: _Reading) -> int:
 
 
 def _readings(document: dict[str, Any], likeness: Likeness) -> Iterator[_Reading]:
-    """On a tie, the first wins."""
+    """Yield each way to read an object as rows. If two score the same, the earlier one is used."""
     yield from _lists_in(document, "", likeness)
     objects = sum(isinstance(value, dict) for value in document.values())
     if objects == len(document):
@@ -127,7 +127,7 @@ def _readings(document: dict[str, Any], likeness: Likeness) -> Iterator[_Reading
 def _deeper(
     parent: dict[str, Any], path: str, likeness: Likeness, depth: int
 ) -> Iterator[_Reading]:
-    """The collections inside an object's objects, unless those are cases themselves."""
+    """Yield the collections in nested objects, except in objects that are cases themselves."""
     for name, inner in parent.items():
         if isinstance(inner, dict) and depth < MAX_DEPTH and likeness(inner) < WHOLE_CASE:
             yield from _lists_in(inner, f"{path}{name}.", likeness)
@@ -150,10 +150,12 @@ def _holds_objects(value: Any) -> bool:
 
 
 def _flattened(items: list[Any]) -> Iterator[Any]:
-    """Rows that were saved batch by batch are a list of lists."""
+    """Flatten one level of lists, because rows that were saved in batches are a list of lists."""
     for item in items:
-        is_batch = isinstance(item, list) and item and isinstance(item[0], dict)
-        yield from item if is_batch else [item]
+        if isinstance(item, list) and item and isinstance(item[0], dict):
+            yield from item
+        else:
+            yield item
 
 
 def _listed(items: list[Any]) -> Iterator[Row]:
@@ -169,7 +171,7 @@ def _columns(document: dict[str, Any]) -> list[dict[Any, Any]]:
 
 
 def _are_columns(document: dict[str, Any]) -> bool:
-    """This is how pandas writes a table by default."""
+    """Whether the object is a table stored by column, as pandas writes one by default."""
     values = document.values()
     if not values or not all(isinstance(value, dict | list) for value in values):
         return False
@@ -190,13 +192,15 @@ def _ungrouped(rows: Iterable[Row], likeness: Likeness) -> Iterator[Row]:
     rows = iter(rows)
     first = list(islice(rows, _PROBED_ROWS))
     are_groups = _are_groups(first, likeness)
-    for some in (first, rows):
-        for row in some:
-            yield from _members(row, likeness) if are_groups and not row.problem else [row]
+    for row in chain(first, rows):
+        if are_groups and not row.problem:
+            yield from _members(row, likeness)
+        else:
+            yield row
 
 
 def _are_groups(rows: Sequence[Row], likeness: Likeness) -> bool:
-    """A row with a candidate, or a goal and a reference, is a case whatever lies inside it."""
+    """Whether each row is a group of rows. A row that looks like a case is never a group."""
     own = _score(rows, likeness)
     if own >= WHOLE_CASE - 1 or any(_is_generation(row.fields, likeness) for row in rows):
         return False
@@ -209,12 +213,12 @@ def _is_nested(row: Row, likeness: Likeness) -> bool:
 
 
 def _inner(group: Row, likeness: Likeness) -> dict[str, Any]:
-    """A field with a role, such as `steps`, holds part of a case and no rows."""
+    """Return the fields that may hold rows. A field with a role, such as `steps`, never does."""
     return {name: value for name, value in group.fields.items() if not likeness({name: None})}
 
 
 def _members(group: Row, likeness: Likeness) -> Iterator[Row]:
-    """Each keeps what its group says of all of them, such as the generator's name."""
+    """Yield a group's rows, each with the group's own fields, such as the generator's name."""
     inner = _inner(group, likeness)
     readings = [*_lists_in(inner, "", likeness), *_deeper(inner, "", likeness, depth=1)]
     scores = {reading.path: _score(reading.rows(), likeness) for reading in readings}
@@ -224,8 +228,10 @@ def _members(group: Row, likeness: Likeness) -> Iterator[Row]:
         return
     holders = {name for name, value in inner.items() if isinstance(value, dict | list)}
     shared = {name: value for name, value in group.fields.items() if name not in holders}
-    unread = _lesser_lists(readings, scores, best)
+    unread = _incomplete_lists(readings, scores, best)
     for reading in readings:
-        for row in reading.rows() if reading.path in best else ():
+        if reading.path not in best:
+            continue
+        for row in reading.rows():
             place = f"{group.place}, {reading.path} {row.place}"
             yield replace(row, place=place, fields={**shared, **row.fields}, unread_lists=unread)

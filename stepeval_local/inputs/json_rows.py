@@ -1,4 +1,4 @@
-"""Rows from JSON and JSON Lines."""
+"""Reads rows from JSON and JSON Lines."""
 
 import json
 import re
@@ -22,18 +22,18 @@ from stepeval_local.inputs.rows import (
 )
 
 _SPACE = re.compile(r"[\s\ufeff]*")
-# A blank line, a comment or a code fence is no row, and must not count as an error.
+# A blank line, a comment or a code fence is not a row, and must not count as an error.
 # Only \n ends a line: a JSON string may hold U+2028.
 _DATA_LINE = re.compile(r"(?m)^[^\S\n]*+(?!#|//|```).+")
 
 
 def json_rows(text: str, likeness: Likeness) -> list[Row]:
     require_at_most(MAX_JSON_CONTAINERS, _containers_in(text), "JSON objects and lists")
-    first_lines = [line for _, line in islice(_filled_lines(text), 20)]
+    first_lines = [line for _, line in islice(_data_lines(text), 20)]
     if len(first_lines) > 1 and _are_json_lines(first_lines):
-        if text.count("\n") >= MAX_ROWS:  # To count the rows is far quicker than to read them.
+        if text.count("\n") >= MAX_ROWS:  # Counting the rows is much faster than parsing them.
             limited(1 for _ in _DATA_LINE.finditer(text))
-        return ungrouped([line_row(*each) for each in _filled_lines(text)], likeness)
+        return ungrouped([line_row(*each) for each in _data_lines(text)], likeness)
     try:
         documents = limited(_documents(text))
     except json.JSONDecodeError as error:
@@ -76,12 +76,12 @@ def line_row(number: int, line: str) -> Row:
 
 
 def _containers_in(text: str) -> int:
-    """An upper bound, since a string may hold brackets too."""
+    """Return an upper bound on the number of objects and lists. Strings may hold brackets too."""
     return text.count("{") + text.count("[")
 
 
-def _filled_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Each line that holds data, with its number. No list of all lines is ever made."""
+def _data_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Yield each line that holds data, with its number, without making a list of all lines."""
     number, position = 1, 0
     for found in _DATA_LINE.finditer(text):
         number += text.count("\n", position, found.start())
@@ -90,7 +90,7 @@ def _filled_lines(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _are_json_lines(lines: list[str]) -> bool:
-    """The first line may be a bad row, as long as it is not the start of a longer document."""
+    """Whether these are JSON Lines. The first may be a bad row, unless it opens a longer value."""
     if not line_row(0, lines[0]).problem:
         return True
     first = lines[0].strip()
@@ -99,7 +99,7 @@ def _are_json_lines(lines: list[str]) -> bool:
 
 
 def _documents(text: str) -> Iterator[Any]:
-    """One document, or several in a row as `jq` prints them."""
+    """Yield each JSON value in the text. Tools such as `jq` print several, one after another."""
     position = 0
     while (position := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
         document, position = _DECODER.raw_decode(text, position)

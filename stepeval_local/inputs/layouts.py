@@ -1,6 +1,6 @@
-"""Rows as other tools write them, with what a case needs brought to the top under known names.
+"""Recognises the rows that other tools write, and gives their useful parts known field names.
 
-A layout takes nothing away from a path: whatever the tool wrote can still be named in an option.
+A field option can still name anything that the tool wrote.
 """
 
 from collections.abc import Callable, Mapping
@@ -69,12 +69,12 @@ def _is_batch(fields: Written) -> bool:
 
 
 def _batch_result(row: Row) -> Row:
-    """A line of a batch's output from OpenAI, Anthropic, Gemini or Vertex AI."""
+    """Unpack a line of batch output from OpenAI, Anthropic, Gemini or Vertex AI."""
     written = row.fields
     body = first_of(written, "response.body", "result.message", "response")
     fields = _without(written, "response", "result", "request")
     if "custom_id" in written:
-        fields.pop("id", None)  # It is the request's own, and joins nothing.
+        fields.pop("id", None)  # The API made this id up, so it matches no reference.
     if model := first_of(body, "model", "modelVersion", "model_version"):
         fields["model"] = model
     found = {}
@@ -98,7 +98,7 @@ def _why_no_reply(written: Written) -> Any:
 
 
 def _promptfoo_result(row: Row) -> Row:
-    """Its `error` may be that of a failed assertion. Then there is a reply, which is judged."""
+    """Unpack a promptfoo result. If `error` is only a failed assertion, the reply is judged."""
     written = row.fields
     variables = first_of(written, "vars", "testCase.vars")
     fields = _without(written, "id", "vars", "testCase", "prompt", "response", "gradingResult")
@@ -106,7 +106,8 @@ def _promptfoo_result(row: Row) -> Row:
         fields["provider"] = provider
     if label := dotted.pick(written, "prompt.label"):
         fields["prompt_label"] = label
-    fields |= variables if isinstance(variables, dict) else {}
+    if isinstance(variables, dict):
+        fields |= variables
     prompt = dotted.pick(written, "prompt.raw")
     row = replace(row, fields=fields, found={"prompt.raw": prompt} if prompt else {})
 
@@ -122,7 +123,7 @@ def _promptfoo_result(row: Row) -> Row:
         reply = Reply("", details=details | {"refusal": output})
     else:
         reply = Reply(as_text(output), details=details)
-    # The path `response.output` leads to the same reply.
+    # Make the path `response.output` lead to the same reply.
     written = {**written, "response": response | {"output": reply}}
     return replace(row, found={**row.found, "reply": reply}, written=written)
 
@@ -142,7 +143,7 @@ def _inspect_sample(row: Row) -> Row:
 
 
 def _chat(row: Row) -> Row:
-    """Any other row is left as it is."""
+    """Unpack a row that holds a chat. Return any other row unchanged."""
     messages = row.fields.get("messages") or row.fields.get("conversations")
     if not isinstance(messages, list):
         return row

@@ -1,4 +1,4 @@
-"""The samples that lm-eval-harness logs. It writes each of them once for each filter."""
+"""Reads the samples that lm-eval-harness logs. It writes each sample once for each filter."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ def is_lm_eval_sample(fields: Mapping[str, Any]) -> bool:
 
 
 def once_each(rows: list[Row]) -> list[Row]:
-    """The rows, with each logged sample once and its reply under `found`."""
+    """Remove the repeats of each logged sample, and put its reply in the row's `found`."""
     copies: dict[str, list[int]] = defaultdict(list)
     for index, row in enumerate(rows):
         if is_lm_eval_sample(row.fields):
@@ -40,16 +40,16 @@ def once_each(rows: list[Row]) -> list[Row]:
 
 
 def _identity(sample: Mapping[str, Any]) -> str:
-    """Each task counts its documents from 0, so `doc_id` alone does not tell samples apart."""
+    """Return a key for a sample. `doc_id` is not enough, because each task counts from 0."""
     return repr([sample.get(name) for name in ("doc_id", "doc", "target", "arguments", "resps")])
 
 
 def _samples_among(groups: Sequence[Sequence[Mapping[str, Any]]]) -> Iterator[list[int]]:
-    """For each group of like rows, the positions of those that count.
+    """For each group of rows with the same key, yield the positions of the rows to keep.
 
-    Two runs in one file may have given the same reply, so the rows of one filter all count. Older
-    logs name no filter. There, a task has as many filters as all of its samples have copies, or
-    as one reply has filtered forms.
+    Two runs in one file may have given the same reply, so all the rows of one filter are kept.
+    Older logs do not name the filter, so a task's number of filters is estimated: the greatest
+    common divisor of its groups' sizes, or the most filtered forms of one reply if that is more.
     """
     filters = [[repr(s.get("filter", s["filtered_resps"])) for s in group] for group in groups]
     copies: dict[Hashable, int] = defaultdict(int)
@@ -66,21 +66,21 @@ def _samples_among(groups: Sequence[Sequence[Mapping[str, Any]]]) -> Iterator[li
 
 
 def _task(sample: Mapping[str, Any]) -> Hashable:
-    """A log does not name its task, but tasks differ in their metrics and their documents."""
+    """Return a key for a sample's task. Logs do not name tasks, but their field names differ."""
     doc = sample.get("doc")
     return frozenset(sample), frozenset(doc if isinstance(doc, dict) else ())
 
 
 def _with_reply(row: Row, has_several_filters: bool) -> Row:
-    """A filter may pick one sample of several, or find nothing. Then the raw replies are judged."""
+    """Attach the reply. Use the raw replies if a filter may have dropped some or found nothing."""
     raw, filtered = _flat(row.fields.get("resps", [])), _flat(row.fields["filtered_resps"])
     prefers_raw = has_several_filters or len(raw) > 1 or filtered in ([], [""], ["[invalid]"])
-    # One reply's filter may give a list, which holds its steps.
+    # A filter may turn one reply into a list. That list is its steps.
     replies = raw if raw and prefers_raw else _as_list(row.fields["filtered_resps"])
 
     bulky = ("resps", "filtered_resps", "arguments")  # The last is the prompt, with its examples.
     fields = {name: value for name, value in row.fields.items() if name not in bulky}
-    if fields.get("target") in ("", "0", 0):  # What a task with no target writes.
+    if fields.get("target") in ("", "0", 0):  # A task with no target writes these.
         del fields["target"]
     if isinstance(fields.get("doc"), dict):
         fields = fields.pop("doc") | fields
@@ -90,7 +90,7 @@ def _with_reply(row: Row, has_several_filters: bool) -> Row:
 
 
 def _is_likelihood(reply: Any) -> bool:
-    """A log-likelihood comes with whether greedy decoding would give the same text."""
+    """Whether a reply is a pair of a log-likelihood and lm-eval's `is_greedy` flag."""
     return isinstance(reply, list) and len(reply) == 2 and str(reply[1]) in ("True", "False")
 
 

@@ -1,4 +1,4 @@
-"""A chat's messages, as the APIs and the training sets write them."""
+"""Reads chat messages in the forms that APIs and training sets use."""
 
 import json
 import re
@@ -33,17 +33,17 @@ _ITEM = re.compile(r"([0-9]+[.)]|[-*]) ")
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """One answer of a generator. It is blank if it was refused, or cut off before it began."""
+    """One answer from a generator. It is blank if it was refused, or cut off before it began."""
 
     value: Any  # Text, or a list of steps. It is None if there is no answer at all.
     thoughts: Sequence[str] = ()
     details: Mapping[str, Any] = field(default_factory=dict)  # For the record's metadata.
     problem: str | None = None
-    instead_of_json: str | None = None  # All that was written, where a path expected JSON.
+    instead_of_json: str | None = None  # The whole reply, if a path expected JSON and found prose.
 
 
 def is_message(value: Any) -> TypeGuard[Message]:
-    """A plan or a step may have a `role` too, but it is no speaker's or has no content."""
+    """Whether this is a chat message. A step may have a `role` too, so that is not enough."""
     return _has_speaker(value) and bool(_role(value)) and not value.keys().isdisjoint(_SAID)
 
 
@@ -59,7 +59,7 @@ def question_in(chat: Sequence[Message]) -> str:
 
 
 def last_turn(chat: Sequence[Message]) -> list[Message]:
-    """What was said after the user last spoke, but not by a tool or the system."""
+    """Return the messages after the user's last one, except those from tools and the system."""
     turn: list[Message] = []
     for message in chat:
         role = _role(message)
@@ -83,7 +83,7 @@ def answer_in(chat: Sequence[Message]) -> Reply:
 
 
 def reply_of(turn: Sequence[Message]) -> Reply:
-    """All that the assistant said in one turn, apart from its thoughts."""
+    """Combine the assistant's messages in one turn into a reply, with its reasoning kept apart."""
     texts, commentary, thoughts = [], [], []
     refusals: list[Any] = []
     for message in turn:
@@ -98,7 +98,8 @@ def reply_of(turn: Sequence[Message]) -> Reply:
         thoughts += [_thought(part) for part in parts if _is_thought(part)]
         refusals += filter(None, map(_refusal, (message, *parts)))
     # A turn that ends with a call to a tool may give its plan as the arguments.
-    texts += _calls(turn[-1]) if turn else []
+    if turn:
+        texts += _calls(turn[-1])
     if any(texts) or refusals:
         thoughts += commentary
     else:
@@ -127,7 +128,7 @@ def _speaker(message: Message) -> str:
 
 
 def _role(message: Message) -> str | None:
-    """Anthropic's and Gemini's APIs give a tool's result in a message of the user's."""
+    """Return the standard role. A user message that holds only tool results counts as a tool's."""
     role = _ROLES.get(_speaker(message).casefold())
     parts = _parts(message) if role == "user" else []
     are_results = (p.get("type") == "tool_result" or "functionResponse" in p for p in parts)
@@ -139,7 +140,7 @@ def _content(message: Message) -> Any:
 
 
 def _parts(message: Message) -> list[dict[str, Any]]:
-    """Content that is the generator's own JSON, and no API's parts, is read as that text."""
+    """Return a message's parts. JSON content that is not an API's parts becomes one text part."""
     content = _content(message)
     items = content if isinstance(content, list) else [content]
     parts = [{"type": "text", "text": item} if isinstance(item, str) else item for item in items]
@@ -153,7 +154,7 @@ def _is_part(value: Any) -> bool:
 
 
 def _refusal(part: Message) -> Any:
-    """Inspect marks a part as a refusal. OpenAI gives the refusal in place of the text."""
+    """Return a refusal's text. Inspect sets `refusal` to true, and OpenAI puts the text in it."""
     return part.get("text") if part.get("refusal") is True else part.get("refusal")
 
 
@@ -166,7 +167,7 @@ def _thought(part: Message) -> Any:
 
 
 def _text(parts: Sequence[Message]) -> str:
-    """Gemini's parts, which have no type, and those around a citation may end in mid-sentence."""
+    """Join the text parts. Gemini's parts, and those around a citation, may end in mid-sentence."""
     said = [part for part in parts if not _is_thought(part) and not _refusal(part)]
     texts = [part["text"] for part in said if isinstance(part.get("text"), str)]
     if not any(part.get("citations") or "type" not in part for part in said):

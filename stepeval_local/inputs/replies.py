@@ -1,4 +1,4 @@
-"""The replies in a response of OpenAI's, Anthropic's or Gemini's API, or in a chat."""
+"""Extracts the replies from a chat, or from a response of the OpenAI, Anthropic or Gemini API."""
 
 import re
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ from stepeval_local.inputs.messages import (
 _ENDINGS = ("finish_reason", "finishReason", "stop_reason")
 _CUT_OFF = ("length", "max_output_tokens", "max_tokens", "model_length")
 _BROKEN_OFF = ("error", "abort")
-# All that Gemini writes of a sample that it blocked.
+# These are the only fields that Gemini writes for a sample that it blocked.
 _BLOCKED_SAMPLE = re.compile(
     r"index|finish_?(reason|message)|safety_?ratings|\w+metadata|avg_?logprobs|token_?count",
     re.IGNORECASE,
@@ -28,7 +28,7 @@ _BLOCKED_PROMPT = ("promptFeedback.blockReason", "prompt_feedback.block_reason")
 
 
 def replies_in(value: Any) -> list[Reply]:
-    """One for each sample. There are none if the value has no shape that an API gives it."""
+    """Return a reply for each sample, or none if the value is not a chat or an API's response."""
     if isinstance(value, Reply):
         return [value]
     if is_chat(value):
@@ -42,7 +42,7 @@ def replies_in(value: Any) -> list[Reply]:
     if _is_from_responses_api(value):
         return [_responses_reply(value)]
     if is_message(value):
-        return [_ended(reply_of([value]), value)]
+        return [_with_finish_reason(reply_of([value]), value)]
     return [_choice(value)] if is_choice(value) else []
 
 
@@ -62,12 +62,12 @@ def is_cut_off(finish_reason: object) -> bool:
 
 
 def is_broken_off(finish_reason: object) -> bool:
-    """Whether the server ended a reply by failing, which is no fault of the generator's."""
+    """Whether the reply ended because the server failed, and not because of the generator."""
     return finish_reason in _BROKEN_OFF
 
 
 def first_of(value: Any, *paths: str) -> Any:
-    """What the first path leads to that leads to something."""
+    """Return the first non-empty value that one of the paths leads to, or None."""
     return next(filter(None, (dotted.pick(value, path) for path in paths)), None)
 
 
@@ -78,8 +78,8 @@ def request_failed(error: Any) -> str:
 
 def _choice(choice: Mapping[str, Any]) -> Reply:
     inner = choice.get("message") or choice.get("content")
-    reply = _ended(reply_of([inner if isinstance(inner, dict) else choice]), choice)
-    # vLLM and routers, such as OpenRouter, fail one sample at a time.
+    reply = _with_finish_reason(reply_of([inner if isinstance(inner, dict) else choice]), choice)
+    # With vLLM and routers such as OpenRouter, one sample can fail while the others succeed.
     if choice.get("error") or is_broken_off(choice.get("finish_reason")):
         cause = choice.get("error") or f"its finish_reason is {choice['finish_reason']}"
         return replace(reply, problem=request_failed(cause))
@@ -97,9 +97,11 @@ def _responses_reply(body: Mapping[str, Any]) -> Reply:
         return Reply(None, problem=request_failed(body.get("error") or body["status"]))
     items = objects_in(body.get("output"))
     reply = reply_of([item for item in items if item.get("type") in ("message", "function_call")])
-    return _ended(reply, {"finish_reason": dotted.pick(body, "incomplete_details.reason")})
+    return _with_finish_reason(
+        reply, {"finish_reason": dotted.pick(body, "incomplete_details.reason")}
+    )
 
 
-def _ended(reply: Reply, holder: Mapping[str, Any]) -> Reply:
+def _with_finish_reason(reply: Reply, holder: Mapping[str, Any]) -> Reply:
     ending = first_of(holder, *_ENDINGS)
     return replace(reply, details={**reply.details, "finish_reason": ending}) if ending else reply

@@ -24,14 +24,15 @@ class Inputs:
     def __post_init__(self) -> None:
         names_documents = (self.goal, self.reference, self.candidate) != (None, None, None)
         has_both_documents = self.reference is not None and self.candidate is not None
-        if names_documents if self.files else not has_both_documents:
+        is_valid = not names_documents if self.files else has_both_documents
+        if not is_valid:
             raise InputError("Give either FILE, or --reference and --candidate.")
         if not self.files and (self.references or self.fields != Fields()):
-            raise InputError("--references and the options that name fields need FILE.")
+            raise InputError("--references and the --*-field options can only be used with FILE.")
         if "" in self.named:
-            raise InputError("A file's name is empty.")
+            raise InputError("A file name is empty. Check the paths that you passed.")
         if self.named.count("-") > 1:
-            raise InputError("Only one file can be standard input.")
+            raise InputError("Standard input (-) can be given for only one file.")
         if self.exclude and not (self.candidate and Path(self.candidate).is_dir()):
             raise InputError("--exclude needs two folders as --reference and --candidate.")
 
@@ -48,7 +49,7 @@ class Inputs:
         return [_lasting_path(source) for source in sources]
 
     def load(self, skipped: Sequence[Path] = ()) -> list[Dataset]:
-        """Read them all. The files in `skipped` do not count as a folder's documents."""
+        """Load every input. The files in `skipped` are ignored in folders of documents."""
         if self.reference and self.candidate:
             return [
                 load_documents(self.goal, self.reference, self.candidate, self.exclude, skipped)

@@ -1,4 +1,4 @@
-"""A file's rows before anyone knows which field is the goal, and the limits on their size.
+"""Defines a row, before its fields are given roles, and the limits on an input's size.
 
 Each limit is checked before the memory is spent.
 """
@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 
 from stepeval_local._util.units import GIB, MIB, size_text
 
-# How much a set of fields looks like a case. It finds a table's header, and a JSON file's records.
+# Scores how much some fields look like a case. It is used to find a table's header and JSON's rows.
 Likeness = Callable[[Mapping[str, Any]], int]
-WHOLE_CASE = 4  # Three roles, and a goal that is text.
+WHOLE_CASE = 4  # The likeness of a row with three roles and a goal that is text.
 KNOWN_LAYOUT = WHOLE_CASE + 2
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 MAX_ROWS = 1_000_000
@@ -23,7 +23,7 @@ MAX_JSON_CONTAINERS = 20_000_000
 MAX_DEPTH = 64
 MAX_STREAMED_LINE_BYTES = 64 * MIB
 MAX_UNPACKED_BYTES = GIB
-# Real data shrinks to a tenth or so. A file that shrank far more may unpack to only so much.
+# Real data compresses to about a tenth, so a file that expands far more than that is refused.
 MAX_EXPANSION = 100
 ALWAYS_UNPACKED_BYTES = 256 * MIB
 
@@ -35,12 +35,12 @@ class Row:
     place: str  # For messages: "line 7", "row 7" or "record 7".
     fields: Mapping[str, Any] = field(default_factory=dict)
     problem: str | None = None
-    key: str | None = None  # Its key, in a JSON object of records.
-    # A row in another tool's layout has two more sets of fields, which no record keeps: what the
-    # layout says is the reply or the prompt, and the row as that tool wrote it.
+    key: str | None = None  # The row's key, if the file is a JSON object of rows.
+    # A row from another tool has two more sets of fields, which are not saved in the record.
+    # `found` has the reply or prompt that was extracted, and `written` has the original row.
     found: Mapping[str, Any] = field(default_factory=lambda: _NOTHING)
     written: Mapping[str, Any] = field(default_factory=lambda: _NOTHING)
-    unread_lists: tuple[str, ...] = ()  # Those beside its own, whose items are not whole cases.
+    unread_lists: tuple[str, ...] = ()  # Paths of nearby lists skipped as incomplete cases.
 
     @property
     def named(self) -> Mapping[str, Any]:
@@ -54,19 +54,19 @@ class Row:
 
 
 def rivals(likeness: Mapping[str, int]) -> list[str]:
-    """The parts of a file that look most like cases, or like whole ones. The best is first."""
+    """Return the parts of a file that score highest or hold whole cases, with the best first."""
     enough = min(max(likeness.values(), default=0), WHOLE_CASE)
     names = (name for name, score in likeness.items() if score >= enough)
     return sorted(names, key=lambda name: -likeness[name])
 
 
 class Unreadable(Exception):
-    """A problem with the whole file."""
+    """A problem with the whole file. Its message goes into "Cannot read FILE: MESSAGE." for the user."""
 
 
 def require_at_most(limit: int, count: int, things: str) -> None:
     if count > limit:
-        raise Unreadable(f"it has more than {limit:,} {things}, which is the limit. Split it")
+        raise Unreadable(f"it has more than {limit:,} {things}, which is the limit. Split the file")
 
 
 def require_few_rows(count: int) -> None:
@@ -74,7 +74,7 @@ def require_few_rows(count: int) -> None:
 
 
 def limited(rows: Iterable[Item], headers: int = 0) -> list[Item]:
-    """All of `rows`, which are read no further than the limit."""
+    """Return the rows as a list. Raise Unreadable as soon as there are too many."""
     taken = list(islice(rows, MAX_ROWS + headers + 1))
     require_few_rows(len(taken) - headers)
     return taken
@@ -93,5 +93,5 @@ def require_unpackable(packed: int, unpacked: int) -> None:
     if unpacked > limit:
         raise Unreadable(
             f"it unpacks to more than {size_text(limit)}, which is the limit for a compressed "
-            "file of its size. Split it"
+            "file of its size. Split the file"
         )

@@ -1,4 +1,4 @@
-"""The candidates that a path leads to in a row: one, or one for each of several samples."""
+"""Finds the candidates that a path leads to in a row: one, or one for each of several samples."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -23,10 +23,10 @@ _PROBED_ROWS = 20
 
 
 def samples_at(row: Row, path: str, in_lists: bool = False) -> list[Reply]:
-    """There is always at least one. With `in_lists`, any list at the path holds samples."""
+    """Return the samples at a path, at least one. With `in_lists`, any list there holds samples."""
     fields = row.reachable
     if not in_lists and _is_plain(value := fields.get(path)) and path.lower() not in _SAMPLE_LISTS:
-        return [Reply(value)]  # As in most files, which this keeps quick.
+        return [Reply(value)]  # A fast path for the most common case.
     name, rest = (path, ()) if path in fields else dotted.first_name(fields, dotted.parts_of(path))
     return _follow(fields.get(name), name, rest, in_lists)
 
@@ -45,7 +45,7 @@ def lists_hold_samples(rows: Sequence[Row], path: str) -> bool:
 
 
 def leads_to_plans(rows: Sequence[Row], path: str) -> bool:
-    """Whether a path is right for some row. If so, a reply that is not JSON is at fault."""
+    """Whether the path finds a plan in any row, which shows that the path itself is right."""
     return any(reply.value for row in rows for reply in samples_at(row, path))
 
 
@@ -65,12 +65,12 @@ def _are_whole_plans(items: list[Any]) -> bool:
         return False
     try:
         return len(read_steps(items).steps) > len(items)  # One plan, beside blank ones.
-    except ValueError:  # Texts are refused as steps only if they are plans.
+    except ValueError:  # A list of texts raises this only if they are whole plans.
         return True
 
 
 def _is_cut_short(text: str) -> bool:
-    """Whether it ends before its plan began, or in the middle of JSON."""
+    """Whether a reply ends before its plan begins, or in the middle of JSON."""
     with suppress(ValueError):
         found = read_reply(text)
         return found.is_broken_json or not found.steps
@@ -78,7 +78,7 @@ def _is_cut_short(text: str) -> bool:
 
 
 def _follow(value: Any, name: str, rest: dotted.Parts, in_lists: bool) -> list[Reply]:
-    """`name` is the last part of the path that led to `value`, and `rest` is still to follow."""
+    """Follow the path `rest` from `value`, and return the replies. `name` is `value`'s key."""
     is_named = name.casefold() in _SAMPLE_LISTS
     if isinstance(value, str) and (rest or is_named):
         value = data_in(value) or value
@@ -104,10 +104,10 @@ def _follow(value: Any, name: str, rest: dotted.Parts, in_lists: bool) -> list[R
 
 
 def _within_reply(value: Any, rest: dotted.Parts, found: list[Reply]) -> list[Reply]:
-    """A path into an API's response keeps what is known of such responses.
+    """Correct what a path `found` inside an API's response, and keep the response's details.
 
-    It never takes a thought for the plan, or a message's parts for steps. If it leads nowhere, it
-    goes on inside the reply.
+    Reasoning is never taken for the plan, nor a message's parts for steps. A path that finds
+    nothing in the response is tried inside the reply's text.
     """
     replies = replies_in(value)
     if len(replies) == 1 and _leads_to_parts(value, rest):
@@ -150,7 +150,7 @@ def _each(items: list[Any], rest: dotted.Parts) -> list[Reply]:
 
 
 def _sample(item: Any, rest: dotted.Parts) -> list[Reply]:
-    """A sample that is an object holds its plan beside details such as the generator's name."""
+    """Read one sample. In an object, the fields beside the plan are kept as details."""
     if not isinstance(item, dict) or replies_in(item):
         return _follow(item, "", rest, in_lists=False)
     plans = [*filter(_PLAN_NAMES.fullmatch, item)]

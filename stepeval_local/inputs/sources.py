@@ -1,4 +1,4 @@
-"""From a file's name to its rows."""
+"""Reads a file or standard input as rows, and turns reading failures into InputError."""
 
 import sys
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ def read_bytes(path: Source) -> bytes:
 
 
 def standard_input() -> BinaryIO:
-    # Not sys.stdin, whose lock a waiting thread would still hold when the interpreter exits.
+    # Avoid sys.stdin: a thread that waits on it would still hold its lock when Python exits.
     return open(sys.stdin.fileno(), "rb", closefd=False)
 
 
@@ -41,7 +41,7 @@ def reading(name: object) -> Iterator[None]:
 
 
 def likeness_for(chosen: Fields) -> Likeness:
-    """A row in a known layout is surer than one that has the right names."""
+    """Return the function that scores rows. A known layout scores above matching field names."""
     return lambda fields: KNOWN_LAYOUT if has_layout(fields) else chosen.likeness(fields)
 
 

@@ -1,4 +1,4 @@
-"""JSON Lines from a pipe, each case as soon as its line has come."""
+"""Reads JSON Lines from a pipe, and yields each case as soon as its line arrives."""
 
 from collections.abc import Iterable, Iterator
 from io import BytesIO
@@ -25,7 +25,7 @@ from stepeval_local.protocol.case import AnyCase, BadCase
 
 
 def open_standard_input(chosen: Fields) -> Dataset | Iterator[AnyCase]:
-    """JSON Lines as a stream, and any other format whole."""
+    """Return an iterator of cases for JSON Lines, or a whole Dataset for any other format."""
     stdin, blank_lines = standard_input(), 0
     with reading("stdin"):
         while (first := stdin.readline(MAX_STREAMED_LINE_BYTES + 1)).isspace():
@@ -45,13 +45,13 @@ def _begins_stream(first_line: bytes) -> bool:
         return False
     if not line.startswith(b"{") or line.endswith((b"{", b"[", b",")):
         return False
-    # Only the whole tells what a run's records lack, and which of lm-eval's rows are repeats.
+    # Read results files and lm-eval logs whole, to find missing records and repeated rows.
     is_record = line.startswith(b'{"format": ')
     return not is_record and not any(is_lm_eval_sample(row.fields) for row in _rows([line]))
 
 
 def _lines(stdin: BinaryIO) -> Iterator[bytes]:
-    """Of a line that is too long, the rest is passed over without being kept."""
+    """Yield each line. A line over the limit is cut there, and the rest of it is discarded."""
     while line := stdin.readline(MAX_STREAMED_LINE_BYTES + 1):
         yield line
         while line and not line.endswith(b"\n"):
@@ -68,7 +68,7 @@ def _rows(lines: Iterable[bytes]) -> Iterator[Row]:
 
 
 def _entries(rows: Iterable[Row], chosen: Fields) -> Iterator[Entry]:
-    """Nothing can be known of the whole, so each line names its own fields or fails alone."""
+    """Yield each row's entries. Fields are found row by row, so a bad row affects no other."""
     announced: set[Fields] = set()
     likeness = likeness_for(chosen)
     for row in rows:

@@ -1,4 +1,4 @@
-"""Rows from tables: CSV, TSV, spreadsheets and Parquet."""
+"""Reads rows from tables: CSV, TSV, spreadsheets and Parquet."""
 
 import csv
 import io
@@ -22,7 +22,7 @@ from stepeval_local.inputs.rows import (
 )
 
 _HEADER_SEARCH_ROWS = 30
-Cells = tuple[str, list[str]]  # A place, and the text of the cells there.
+Cells = tuple[str, list[str]]  # A row's place, such as "line 7", and its cells.
 
 
 class CsvHeader(NamedTuple):
@@ -67,7 +67,9 @@ def spreadsheet_rows(content: bytes, likeness: Likeness) -> list[Row]:
         raise Unreadable(f"it is not a readable spreadsheet ({error})") from error
     scores = {name: _find_header(cells, likeness)[0][0] for name, cells in sheets.items() if cells}
     if len(best := rivals(scores)) > 1 and scores[best[0]]:
-        raise Unreadable(f"it has several sheets of cases ({', '.join(best)}). Give each a file")
+        raise Unreadable(
+            f"it has several sheets of cases ({', '.join(best)}). Put each in its own file"
+        )
     return _under_header(sheets[best[0]], likeness) if best else []
 
 
@@ -87,7 +89,7 @@ def parquet_rows(content: bytes) -> list[Row]:
 
 
 def _cells(text: str, delimiter: str, strict: bool) -> Iterator[Cells]:
-    # Not StringIO, which takes four bytes for each character.
+    # StringIO is avoided because it takes four bytes for each character.
     lines = io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8", newline=None)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     start = 1
@@ -109,18 +111,18 @@ def _sheet_cells(grid: Iterable[Sequence[object]]) -> list[Cells]:
 
 
 def _as_typed(value: object) -> str:
-    """A spreadsheet stores 7 as 7.0."""
+    """Return a cell as text. A spreadsheet stores 7 as 7.0, which becomes "7" again."""
     whole = isinstance(value, float) and value.is_integer()
     return f"{value:.0f}" if whole else trimmed(str(value).replace("\r\n", "\n"))
 
 
 def trimmed(cell: str) -> str:
-    """Indented lines all lose their indent, or the later ones would seem nested in the first."""
+    """Strip a cell. Dedent it first, or its later lines would look nested under the first."""
     return (dedent(cell) if cell[:1].isspace() else cell).strip()
 
 
 def _find_header(rows: Sequence[Cells], likeness: Likeness) -> tuple[tuple[int, int], int]:
-    """The first row that looks most like a header: how well it fits, and its index."""
+    """Return the score and the index of the first row that looks most like a header."""
     fits = [
         (likeness(dict.fromkeys(cells, "")), min(sum(map(bool, cells)), 3))
         for _, cells in rows[:_HEADER_SEARCH_ROWS]
@@ -147,7 +149,8 @@ def _under_header(rows: Sequence[Cells], likeness: Likeness) -> list[Row]:
     def row(place: str, cells: list[str]) -> Row:
         if len(cells) > width or any(cells[len(names) :]):
             problem = (
-                f"The row has {len(cells)} cells and the header {len(names)}. Is a quote missing?"
+                f"The row has {len(cells)} cells, but the header has {len(names)}. "
+                "Check it for a missing quote."
             )
             return Row(place, problem=problem)
         pairs = zip(names, cells, strict=False)

@@ -128,7 +128,7 @@ def test_dotted_paths():
         (b"PK\x03\x04 and no more", "not a readable spreadsheet"),
         (
             "goal,gold,output\na,,b\nc,,d\ne,,f",
-            "every row has the same fault. The reference is empty",
+            "every row has the same problem. The reference is empty",
         ),
         (
             json.dumps({"a": RECORDS, "b": [{"goal": "g", "gold": "a", "output": "b"}]}),

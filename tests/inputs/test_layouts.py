@@ -479,7 +479,7 @@ def test_a_path_that_picks_one_of_a_files_rows_is_warned_of(caplog):
     document = {"items": [{"q": goal, "a": "Steep.", "b": REPLY} for goal in "abc"]}
     paths = {"goal_field": "q", "reference_field": "a", "candidate_field": "b"}
     read_json(document, **{option: f"items[0].{name}" for option, name in paths.items()})
-    assert "items[0].q passes over 2 other items" in caplog.text
+    assert "items[0].q skips 2 other items" in caplog.text
 
 
 def advised(message):
