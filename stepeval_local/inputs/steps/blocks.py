@@ -38,22 +38,24 @@ def read_blocks(rows: list[str]) -> list[Block]:
         text, above, below = lines[row], lines[row - 1], lines[row + 1]
         marker, following = marker_of(text), marker_of(lines[end])
         level = _level(text, below, following)
-        is_in_table = _TABLE_RULE.fullmatch(above) or (above and blocks[-1].marker.kind == "row")
-        if is_in_table and "|" in text:
+        if _is_table_row(text, above, blocks):
             marker, level = Marker("row", None, text), TEXT
-        leads_in = marker.is_ordered and text.endswith(":") and not following
-        announces = level < TEXT or leads_in or bool(_TABLE_RULE.fullmatch(below))
-        is_label = announces and all(map(_BLANK_OR_RULE.fullmatch, lines[row + 1 : end]))
+        is_heading = level < TEXT
+        is_lead_in = marker.is_ordered and text.endswith(":") and not following
+        is_table_header = bool(_TABLE_RULE.fullmatch(below))
+        introduces = is_heading or is_lead_in or is_table_header
+        is_label = introduces and _has_no_text(lines[row + 1 : end])
         label = blocks[-1].text if blocks and blocks[-1].is_label else ""
 
-        if level < TEXT:
+        is_separate_paragraph = not (label or marker or above)
+        if is_heading:
             headings = [each for each in headings if each.level < level]
-        elif not (label or marker or above):  # A paragraph that stands apart.
+        elif is_separate_paragraph:
             headings = [each for each in headings if _applies_after_its_list(each)]
         section = max((each.place for each in headings if each.level <= BOLD), default=None)
         role = role_under([*(each.text for each in headings), label if marker else ""])
         blocks.append(Block(place, row, text, marker, level, is_label, label, section, role))
-        if level < TEXT:
+        if is_heading:
             headings.append(blocks[-1])
     return blocks
 
@@ -62,7 +64,18 @@ def ends_sentence(line: str) -> bool:
     return line.rstrip("*_)\"' ").endswith(tuple(".!?:\u3002\uff01\uff1a"))
 
 
+def _is_table_row(text: str, above: str, earlier: list[Block]) -> bool:
+    follows_header = bool(_TABLE_RULE.fullmatch(above))
+    follows_row = bool(above) and earlier[-1].marker.kind == "row"
+    return (follows_header or follows_row) and "|" in text
+
+
+def _has_no_text(lines: list[str]) -> bool:
+    return all(map(_BLANK_OR_RULE.fullmatch, lines))
+
+
 def _first_rows(rows: list[str]) -> list[int]:
+    """Return the rows that begin a block, which code, nested and wrapped lines do not."""
     firsts: list[int] = []
     code = _rows_of_code(rows)
     outer, outer_indent, last_indent = Marker(), 0, 0

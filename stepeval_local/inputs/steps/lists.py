@@ -75,16 +75,27 @@ def _is_detail(items: Items, blocks: list[Block]) -> bool:
     if _are_sections(items) or names_the_procedure(first.label):
         return False
     outside = blocks[: first.place] + blocks[items[-1].place + 1 :]
-    sections = {each.place for each in outside if each.level <= BOLD and not role_of(each.text)}
-    others = [each for each in outside if each.role >= Role.NONE and not each.is_label]
+    other_sections = {each.place for each in outside if _is_plain_heading(each)}
+    other_content = [each for each in outside if each.role >= Role.NONE and not each.is_label]
+
     if first.marker.is_ordered and role >= Role.NONE:
-        prose = sum(not each.marker.is_ordered for each in others)
-        actions = len(items) + len(others) - prose
-        return len(sections) > 2 and first.section in sections and prose > actions
+        is_in_one_of_many_sections = len(other_sections) > 2 and first.section in other_sections
+        unnumbered = sum(not each.marker.is_ordered for each in other_content)
+        numbered = len(items) + len(other_content) - unnumbered
+        return is_in_one_of_many_sections and unnumbered > numbered
+
+    if len(other_sections) > 1:
+        return True
     # Bare phrases under a later label may be supplies, or what "These break the pump:" warns of.
     are_phrases = first.label and first.place > 1 and not ends_sentence(first.text)
-    is_doubtful = role < Role.NONE or (role == Role.NONE and are_phrases)
-    return len(sections) > 1 or len(others) > (0 if is_doubtful else len(items))
+    may_not_be_steps = role < Role.NONE or (role == Role.NONE and are_phrases)
+    if may_not_be_steps:
+        return bool(other_content)
+    return len(other_content) > len(items)
+
+
+def _is_plain_heading(block: Block) -> bool:
+    return block.level <= BOLD and role_of(block.text) == Role.NONE
 
 
 def _role(items: Items) -> Role:
