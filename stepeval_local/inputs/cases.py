@@ -147,7 +147,7 @@ class RowReader:
         return dotted.pick(self._reachable, path, data_in) if path else None
 
     def _explained(self, name: str, value: Any, reason: str) -> str:
-        """Word the step reader's error, replacing its placeholder path with one that works."""
+        """Turn the step reader's error into a message, with a real path in place of its FIELD."""
         cause, _, advice = reason.partition(". ")
         path = getattr(self._fields, name, None)
         if "path" not in advice:

@@ -61,7 +61,7 @@ def rivals(likeness: Mapping[str, int]) -> list[str]:
 
 
 class Unreadable(Exception):
-    """A problem with the whole file. Its message goes into "Cannot read FILE: MESSAGE." for the user."""
+    """A problem with the whole file. Its message is the end of "Cannot read FILE: ..."."""
 
 
 def require_at_most(limit: int, count: int, things: str) -> None:

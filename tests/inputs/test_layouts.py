@@ -489,9 +489,9 @@ def advised(message):
 def test_advised_paths_read_every_row_and_sample():
     row = {"data": {"goal": "g"}, "gold": ["a"], "tries": [{"output": REPLY}, {"output": OTHER}]}
     row["data"]["reference"] = row.pop("gold")
-    with pytest.raises(InputError, match="Perhaps") as refusal:
+    with pytest.raises(InputError, match="Try --") as refusal:
         read(*[row | {"id": 1, "task": "t"}] * 2)
-    options = advised(str(refusal.value).partition("Perhaps")[2])
+    options = advised(str(refusal.value).partition(". Try ")[2])
     assert plans(read(row, row, goal_field="data.goal", **options)) == [STEPS, OTHER_STEPS] * 2
 
 

@@ -75,7 +75,7 @@ def _has_no_text(lines: list[str]) -> bool:
 
 
 def _first_rows(rows: list[str]) -> list[int]:
-    """Return the rows that begin a block, which code, nested and wrapped lines do not."""
+    """Return the first row of each block. Code, nested and wrapped lines join the one above."""
     firsts: list[int] = []
     code = _rows_of_code(rows)
     outer, outer_indent, last_indent = Marker(), 0, 0

@@ -143,17 +143,17 @@ def _title(text: str) -> tuple[list[LeftOut], str]:
 
 def _greeting(text: str) -> tuple[list[LeftOut], str]:
     line, _, rest = text.partition("\n")
-    return _line_if_it_matches(_GREETING, line), rest
+    return _greeting_or_sign_off(_GREETING, line), rest
 
 
 def _farewell(text: str) -> tuple[list[LeftOut], str]:
     rest, _, line = text.rpartition("\n")
     # An indented line belongs to a step, and a line after a colon belongs to the line above.
     stands_alone = not line[:1].isspace() and not rest.rstrip().endswith(":")
-    return _line_if_it_matches(_FAREWELL, line) if stands_alone else [], rest
+    return _greeting_or_sign_off(_FAREWELL, line) if stands_alone else [], rest
 
 
-def _line_if_it_matches(pattern: re.Pattern[str], line: str) -> list[LeftOut]:
+def _greeting_or_sign_off(pattern: re.Pattern[str], line: str) -> list[LeftOut]:
     is_bare = len(line) <= 160 and pattern.fullmatch(line.strip().lower().replace("\u2019", "'"))
     return listed("courtesy", line.strip()) if is_bare else []
 

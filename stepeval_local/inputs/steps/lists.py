@@ -26,7 +26,8 @@ def main_list(blocks: list[Block]) -> Items:
 
 def _lists(blocks: list[Block]) -> list[Items]:
     found: list[Items] = []
-    latest: dict[object, Items] = {}  # By style, and by kind as only one item may be bold.
+    # This is keyed by kind as well as style, because one item may be bold among plain ones.
+    latest: dict[object, Items] = {}
     for item in (block for block in blocks if block.marker):
         items = latest.get(item.marker.style) or latest.get(item.marker.kind)
         if not items or not _continues_list(items[-1], item):

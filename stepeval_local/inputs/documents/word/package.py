@@ -39,9 +39,9 @@ class Package:
         if len(self.parts) < len(members):
             raise ValueError("two of its parts have the same name")
         if len(members) > MAX_PARTS:
-            raise Unreadable(f"it has more than {MAX_PARTS:,} parts")
+            raise Unreadable(f"it has more than {MAX_PARTS:,} parts. Split it")
         if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
-            raise Unreadable(f"it unpacks to more than {size_text(MAX_UNPACKED_BYTES)}")
+            raise Unreadable(f"it unpacks to more than {size_text(MAX_UNPACKED_BYTES)}. Split it")
         # zipfile cannot limit how much the other methods unpack at once.
         if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members):
             raise ValueError("it is compressed in a way that Word does not use")
