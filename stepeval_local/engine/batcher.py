@@ -1,4 +1,4 @@
-"""The answers being generated, a batch at a time. One thread uses it."""
+"""Generates the answers, one batch at a time. Only the engine's thread may drive it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -74,12 +74,11 @@ class Batcher:
             context, scheduler = self._opened(capacity)
             with self._drafting(capacity) as draft:
                 batch = scheduler.next_batch()
-                at_risk, spans = (
-                    [answer for answer, _ in batch],
-                    [_span(*each, draft) for each in batch],
-                )
-            for answer in (each for each in at_risk if not each.generated):
-                answer.work.request.on_start()
+                spans = [_span(*each, draft) for each in batch]
+                at_risk = [answer for answer, _ in batch]
+            for answer in at_risk:
+                if not answer.generated:
+                    answer.work.request.on_start()
             logits = context.run(spans)
         except MemoryError as error:
             self._close_context()
@@ -87,7 +86,7 @@ class Batcher:
                 longest = max(self.answers, key=lambda answer: answer.own_tokens)
                 self._end(longest, FinishReason.ERROR, str(error) or "memory ran out")
         except RuntimeError as error:
-            self._close_context()  # Its cells may no longer be what the scheduler thinks.
+            self._close_context()  # Its KV cache may no longer match the scheduler's records.
             for answer in at_risk:
                 self._end(answer, FinishReason.ERROR, str(error))
         else:
@@ -98,14 +97,13 @@ class Batcher:
                 self._sample(answer, row)
 
     def activity(self) -> Activity:
-        """Any thread may ask."""
+        """Report the engine's progress. This is safe to call from any thread."""
         answers, under_way = list(self.answers), 0.0
         for each in answers:
             remaining = self._lengths.remaining(each.generated, each.max_tokens)
             done = max(0, each.computed - each.in_prefix) + (_DECODE_COST - 1) * each.generated
-            under_way += done / (
-                done + min(each.pending, each.own_tokens) + _DECODE_COST * remaining
-            )
+            total = done + min(each.pending, each.own_tokens) + _DECODE_COST * remaining
+            under_way += done / total
         return Activity(
             self._setup.prefix.done, under_way, answers[0].work.text if answers else b""
         )
@@ -118,7 +116,7 @@ class Batcher:
 
     @contextmanager
     def _drafting(self, capacity: Capacity) -> Iterator[list[int]]:
-        """While a lone answer is scheduled, its draft counts among its tokens."""
+        """If only one answer is running, add a draft to its tokens while the batch is scheduled."""
         answer, draft = self.answers[0], []
         if len(self.answers) == 1 and answer.generated and answer.pending == 1:
             room = min(
@@ -135,7 +133,7 @@ class Batcher:
     def _verify(
         self, answer: Answer, draft: list[int], logits: NDArray[np.float32], context: Context
     ) -> None:
-        """Each token is still the sampler's. The draft only says whose logits are at hand."""
+        """Sample each position in turn, and stop at the first token that differs from the draft."""
         for row, drafted in zip(logits, [*draft, None], strict=True):
             answer.computed = len(answer.tokens)
             self._sample(answer, row)
@@ -173,7 +171,7 @@ class Batcher:
         answer.work.request.deliver(answer.work.close(reason, detail))
 
     def _opened(self, capacity: Capacity) -> _Open:
-        """A context cannot grow in place, so a larger one starts over from the tokens so far."""
+        """Return a context of this capacity. A resized one must recompute its KV cache."""
         if self._open and self._open.context.capacity == capacity:
             return self._open
         self._close_context()

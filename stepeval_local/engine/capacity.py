@@ -1,4 +1,4 @@
-"""How large a context to open. A GPU's cache is allocated whole, so it is sized from the job."""
+"""Chooses the size of the context. A GPU allocates its whole cache, so that is sized to the job."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ class Sizing:
         self._planned_cells = plan.max_cells
 
     def fitting(self, jobs: Sequence[AnySequence], present: Capacity | None) -> Capacity:
-        """`present`, unless it is so tight for these jobs that starting over pays."""
+        """Return the capacity for these jobs. Keep `present` unless a larger one is worth it."""
         least, most = self._least_cells(jobs), self._most
         sequences, cells = most.sequences, most.cells
         if self._grows:
@@ -29,8 +29,11 @@ class Sizing:
         if present:
             if sequences <= present.sequences and max(least, cells * 3 // 4) <= present.cells:
                 return present
-            more = max(sequences, 2 * present.sequences) if sequences > present.sequences else 0
-            sequences, cells = more or present.sequences, max(cells, 2 * present.cells)
+            if sequences > present.sequences:
+                sequences = max(sequences, 2 * present.sequences)
+            else:
+                sequences = present.sequences
+            cells = max(cells, 2 * present.cells)
         elif sequences == most.sequences:
             cells += cells // 2  # A long job's later cases may be longer than its first.
         cells = max(least, min(self._whole_blocks(cells), most.cells))
@@ -38,16 +41,12 @@ class Sizing:
 
     def shrink(self, failed: Capacity, jobs: Sequence[AnySequence]) -> bool:
         """Lower the limits after a failed allocation. False means the longest job cannot run."""
-        if failed.cells <= self._least_cells(jobs) and failed.sequences == 1:
+        has_fewest_cells = failed.cells <= self._least_cells(jobs)
+        if has_fewest_cells and failed.sequences == 1:
             return False
         self._most = Capacity(
             cells=failed.cells // 2 // CELL_BLOCK * CELL_BLOCK,
-            sequences=max(
-                1,
-                failed.sequences // 2
-                if failed.cells <= self._least_cells(jobs)
-                else failed.sequences,
-            ),
+            sequences=max(1, failed.sequences // 2 if has_fewest_cells else failed.sequences),
             batch_tokens=min(failed.batch_tokens, CELL_BLOCK),
         )
         return True

@@ -1,14 +1,14 @@
-"""Drafts by prompt lookup: answers quote steps and repeat the prompt's phrases."""
+"""Drafts tokens by prompt lookup. This works because answers quote steps and the prompt."""
 
 from array import array
 
-# On a CPU, a step of 16 tokens costs about five of one, so only a long match is worth a draft.
+# On a CPU, checking 16 tokens costs about five single steps, so only a long match is worth it.
 MATCH = 8
 MOST_DRAFTED = 15
 
 
 def draft_for(tokens: list[int]) -> list[int]:
-    """What followed the last few tokens when they last occurred, if they have."""
+    """Return the tokens that followed the last `MATCH` tokens when they last occurred, if ever."""
     numbers = array("I", tokens)
     text, width = numbers.tobytes(), numbers.itemsize
     found = text.rfind(text[-MATCH * width :], 0, len(text) - width)

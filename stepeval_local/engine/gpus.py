@@ -1,4 +1,4 @@
-"""Which GPUs judge, and what to say when there is none."""
+"""Chooses the GPUs to use, and explains what to do if none can be used."""
 
 import platform
 import shutil
@@ -20,8 +20,10 @@ def choose_gpus(device: str) -> list[Device]:
         gpus = [each for each in present if each.kind == kind]
         real = [each for each in gpus if not each.is_software]
         cards = [each for each in real if not each.shares_memory]
-        if chosen := cards or real[:1] or ([] if device == "auto" else gpus[:1]):
+        if chosen := cards or real[:1]:
             return chosen
+        if gpus and device != "auto":  # A software renderer is used only if it was asked for.
+            return gpus[:1]
     if device == "auto":
         _mention_idle_gpu()
         return []
@@ -38,9 +40,11 @@ def install_command(device: str) -> str:
 
 
 def idle_gpu() -> str | None:
-    """The kind of GPU that this machine seems to have and this build cannot use."""
+    """Return the kind of GPU that this machine seems to have but this build cannot use, if any."""
     is_apple_silicon = (platform.system(), platform.machine()) == ("Darwin", "arm64")
-    kind = "metal" if is_apple_silicon else "cuda" if shutil.which("nvidia-smi") else None
+    if not is_apple_silicon and not shutil.which("nvidia-smi"):
+        return None
+    kind = "metal" if is_apple_silicon else "cuda"
     return None if {kind, "vulkan"} & set(back_ends()) else kind
 
 

@@ -1,7 +1,7 @@
-"""The account of the KV cache. A cell is one token's keys and values.
+"""Counts each sequence's cells in the KV cache. A cell holds one token's keys and values.
 
-The shared prefix is held once. What else two sequences have in common is computed once, and counted
-for each, since a CPU copies it.
+The shared prefix is held once. Anything else that two sequences have in common is computed once,
+but counted for each, because on a CPU it is copied.
 """
 
 from typing import Any, Protocol
@@ -12,7 +12,7 @@ AnySequence = SequenceState[Any]
 
 
 class Memory(Protocol):
-    """The real cells, which are kept in step with the account."""
+    """The storage behind the cache, which `KVCache` keeps in step with its counts."""
 
     block: int
 
@@ -24,16 +24,15 @@ class Memory(Protocol):
 
 class KVCache:
     def __init__(self, memory: Memory, cells: int, sequences: int) -> None:
-        """`cells` and `sequences` are those beside the prefix, which is sequence 0."""
+        """`cells` and `sequences` do not count the prefix, which is sequence 0."""
         self.cells = self.free_cells = cells
         self.block, self.sequences = memory.block, sequences
         self._memory = memory
-        self._free_ids = list(
-            range(sequences + 1, 0, -1)
-        )  # One more, for a donor that has finished.
+        # The extra id is for a finished sequence that is kept so that the next can reuse its cells.
+        self._free_ids = list(range(sequences + 1, 0, -1))
 
     def lacking(self, sequence: AnySequence) -> int:
-        """How many more cells it must reserve to hold all of its tokens."""
+        """Return how many more cells the sequence must reserve to hold all of its tokens."""
         whole_blocks = sequence.own_tokens + -sequence.own_tokens % self.block
         return max(0, min(whole_blocks, self.cells) - sequence.reserved)
 

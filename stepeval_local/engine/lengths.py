@@ -1,9 +1,9 @@
-"""How long answers turn out to be."""
+"""Predicts an answer's length from those of recent answers."""
 
 from bisect import bisect_right
 from collections import deque
 
-TYPICAL_ANSWER = 256  # What is assumed until some have finished.
+TYPICAL_ANSWER = 256  # The length to assume until some answers have finished.
 _LEAST_REMAINING = 16
 
 
@@ -17,7 +17,7 @@ class AnswerLengths:
         self._sorted = sorted(self._latest)
 
     def remaining(self, generated: int, max_tokens: int) -> int:
-        """The tokens that an answer has still to go: the median of those that got as far."""
+        """Estimate an answer's remaining tokens, from the median of answers that were longer."""
         shorter = bisect_right(self._sorted, generated)
         longer = self._sorted[(shorter + len(self._sorted)) // 2 :][:1]
         return min(max([*longer, generated + _LEAST_REMAINING]), max_tokens) - generated

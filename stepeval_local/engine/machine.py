@@ -1,4 +1,4 @@
-"""The cores and the memory that this process may use."""
+"""Finds how many cores and how much memory this process may use."""
 
 import os
 import subprocess
@@ -15,7 +15,7 @@ _DEVICES = Path("/sys/devices")
 
 
 def default_threads() -> int:
-    """One for each performance core. After every operation, all threads wait for the last."""
+    """Return one thread for each performance core. A slower core would hold up all the others."""
     limits = [_performance_cores() or psutil.cpu_count(logical=False) or os.cpu_count() or 1]
     if hasattr(os, "sched_getaffinity"):
         limits.append(len(os.sched_getaffinity(0)))
@@ -24,7 +24,7 @@ def default_threads() -> int:
 
 
 def _performance_cores() -> int | None:
-    """As llama.cpp does, this tells them apart on Apple silicon, and on Intel's under Linux."""
+    """Count the performance cores on Apple silicon, or on Intel under Linux, as llama.cpp does."""
     with suppress(OSError, ValueError, subprocess.SubprocessError):
         if sys.platform == "darwin":
             ask = ["/usr/sbin/sysctl", "-n", "hw.perflevel0.physicalcpu"]
@@ -39,7 +39,10 @@ def _performance_cores() -> int | None:
 
 
 def default_budget(one_case: int) -> int:
-    """Three quarters of the machine, or what is free. For `one_case`, all but a GiB if need be."""
+    """Return the default `--memory` in bytes: 3/4 of the machine, or what is free if that is less.
+
+    If `one_case` needs more bytes than that, allow up to all but 1 GiB. A cgroup's limit wins.
+    """
     memory = psutil.virtual_memory()
     usual = min(memory.total * 3 // 4, psutil.Process().memory_info().rss + memory.available)
     limits = [max(usual, min(one_case, memory.total - GIB))]
@@ -49,7 +52,7 @@ def default_budget(one_case: int) -> int:
 
 
 def _cgroup_limits(name: str) -> list[list[int]]:
-    """The numbers in a control file, for this process's group and each one above it."""
+    """Read the numbers in a cgroup file, for this process's group and each one above it."""
     folders, limits = [_CGROUPS], []
     with suppress(OSError):
         group = Path(Path("/proc/self/cgroup").read_text().splitlines()[-1].partition(":/")[2])

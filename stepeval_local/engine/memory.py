@@ -1,4 +1,4 @@
-"""How many layers go to the GPU and how many KV cells fit. Arithmetic only."""
+"""Calculates how many layers go to the GPU and how many KV cells fit. It allocates nothing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,13 +10,13 @@ from stepeval_local.model_format.shape import SizedShape
 
 CELL_BLOCK = 256  # llama.cpp rounds its KV cache up to a multiple of this.
 _MOST_CELLS = 2**18
-_CELLS_BEFORE_LAYERS = 8192  # Room for a batch is worth more than a last few layers.
+_CELLS_BEFORE_LAYERS = 8192  # Room for a batch is worth more than offloading the last few layers.
 _CELL_BOOKKEEPING = 512
-_VULKAN_TENSOR = 128 * MIB  # The least that the standard lets a device offer.
+_VULKAN_TENSOR = 128 * MIB  # The smallest limit on a tensor's size that Vulkan allows a device.
 
 
 class Cost(NamedTuple):
-    """Bytes, for a KV cache of any size."""
+    """A memory cost in bytes: a fixed part, and a part for each cell of the KV cache."""
 
     fixed: int
     per_cell: int
@@ -35,7 +35,7 @@ class Cost(NamedTuple):
 class Gpus:
     kind: str
     free_bytes: Sequence[int]
-    share_memory: bool  # With the process, as Apple's and integrated ones do.
+    share_memory: bool  # Whether they use the process's memory, as Apple's and integrated ones do.
     # The compute buffers on each GPU and on the host, if llama.cpp could be asked.
     workspace: tuple[Cost, Cost] | None = None
 
@@ -57,14 +57,17 @@ class GpuTooSmall(StepEvalError):
 
 
 def batch_limits(gpus: Gpus | None) -> tuple[int, int]:
-    """Sequences and tokens. A CPU gains little past 64, and its products take 256 at a time."""
-    return (64, 256) if not gpus else (64, 512) if gpus.share_memory else (128, 1024)
+    """Return the most sequences and the most tokens that one batch may have."""
+    if not gpus:
+        # A CPU gains little past 64 sequences, and its matrix products take 256 tokens at a time.
+        return 64, 256
+    return (64, 512) if gpus.share_memory else (128, 1024)
 
 
 def plan_memory(
     shape: SizedShape, budget: int, process_bytes: int, least_cells: int, gpus: Gpus | None = None
 ) -> Plan:
-    """`budget` bounds the process, which holds `process_bytes` before the model is loaded."""
+    """Fit the model and a KV cache in `budget` bytes, of which `process_bytes` are already used."""
     sequences, tokens = batch_limits(gpus)
     logits = 4 * (sequences + 1) * shape.vocabulary
     activations = logits + 4 * tokens * (3 * shape.feed_forward + 8 * shape.width)
@@ -79,7 +82,7 @@ def plan_memory(
         cells = min(cells, gpu_cells)
     else:
         # llama.cpp's cache of one batch, attention's scratch, and a layer that is growing.
-        attention = 48 * MIB  # About 3 a thread.
+        attention = 48 * MIB  # About 3 MiB for each thread.
         host = host.plus(activations + tokens * cell + attention, shape.cell_bytes_per_layer // 2)
     cells = min(cells, host.cells_in(budget))
     if cells < least_cells:
@@ -91,21 +94,20 @@ def plan_memory(
             "much, or use a smaller --quant."
         )
     device = gpus.kind if gpus else "cpu"
-    return Plan(
-        device, layers and layers + 1, cells, sequences, min(tokens, cells), budget, host, gpu
-    )
+    gpu_layers = layers + 1 if layers else 0
+    return Plan(device, gpu_layers, cells, sequences, min(tokens, cells), budget, host, gpu)
 
 
 def _offloaded(
     shape: SizedShape, gpus: Gpus, host: Cost, activations: int, budget: int, least_cells: int
 ) -> tuple[Cost, Cost, int, int]:
-    """The costs on the host and on the GPUs, and the layers and cells that the GPUs hold."""
+    """Return the costs on the host and on the GPUs, and the layers and cells that the GPUs hold."""
     mask, layer_cell = 2 * batch_limits(gpus)[1], shape.cell_bytes_per_layer
     on_gpu, on_host = gpus.workspace or (Cost(activations, mask + layer_cell), Cost(0, mask))
-    # A card's driver and libraries take their own. Apple's figure already leaves room for that.
+    # A card's driver and libraries need memory too. Apple's free figure already allows for that.
     driver, count = (128 if gpus.share_memory else 768) * MIB, len(gpus.free_bytes)
     room = sum(max(0, free - driver) for free in gpus.free_bytes)
-    # Outside the layers are the output matrix and the smaller embeddings, which stay behind.
+    # Besides the layers, the GPU holds the output matrix. The input embeddings stay on the host.
     output = shape.weight_bytes - shape.layers * shape.layer_bytes - shape.embedding_bytes
     base = Cost(output + count * on_gpu.fixed, count * on_gpu.per_cell)
     host = host.plus(on_host.fixed, on_host.per_cell + _CELL_BOOKKEEPING)

@@ -1,4 +1,4 @@
-"""A model's memory plan on this machine."""
+"""Makes a model's memory plan from this machine's memory and GPUs."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -27,10 +27,10 @@ def plan_for(
     held_bytes: int = 0,
     path: Path | None = None,
 ) -> tuple[Plan, list[Device]]:
-    """With the model's `path`, llama.cpp is asked what a GPU needs. Without, it is estimated."""
+    """Plan memory and choose GPUs. With a `path`, ask llama.cpp for the size of a GPU's buffers."""
     process_bytes = PROCESS_BYTES + held_bytes
     if memory_gib is None:
-        # Only here, so that a given budget gives the same batches whatever the process holds.
+        # An explicit --memory ignores the process's real size, so that its batches are repeatable.
         process_bytes = max(process_bytes, psutil.Process().memory_info().rss)
         cells = (least_cells + _LONG_CASE) * shape.layers * shape.cell_bytes_per_layer
         budget = default_budget(process_bytes + shape.weight_bytes + cells + 3 * GIB // 4)
@@ -49,12 +49,15 @@ def plan_for(
             if device != "auto":
                 raise
             if path:
-                log.warning("The GPU has too little free memory for this model, so the CPU judges.")
+                log.warning("The GPU has too little free memory for this model. Using the CPU.")
     return plan_memory(shape, budget, process_bytes, least_cells), []
 
 
 def _workspace(path: Path, chosen: list[Device], gpus: Gpus, estimate: Plan) -> tuple[Cost, Cost]:
-    """A buffer is as large as its graph's peak, so between two sizes it stays below the line."""
+    """Fit a line through the GPU's and the host's compute buffer sizes at two cache sizes.
+
+    A buffer is as large as its graph's peak, so between the two sizes it stays below that line.
+    """
     sequences, tokens = batch_limits(gpus)
     few, many = tokens, max(estimate.max_cells, 2 * tokens)
     small, large = compute_buffers(
@@ -69,5 +72,5 @@ def _workspace(path: Path, chosen: list[Device], gpus: Gpus, estimate: Plan) -> 
 
 
 def threads_for(shape: SizedShape) -> int:
-    """Threads meet after every operation, which costs more than a very small layer's work."""
+    """Return how many threads to use. Tiny layers get fewer, as synchronizing would dominate."""
     return max(1, min(default_threads(), shape.layer_bytes // (512 * 1024)))

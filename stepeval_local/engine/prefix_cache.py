@@ -1,4 +1,4 @@
-"""The KV cache of the tokens that begin every prompt, kept on disk between runs."""
+"""Keeps the KV cache of the tokens that begin every prompt on disk between runs."""
 
 import hashlib
 import os
@@ -18,15 +18,15 @@ _OUR_FILE = re.compile(r"\.?[0-9a-f]{32}(-[0-9a-f]{64}\.state|\.unnamed(\.partia
 
 
 class PrefixCache:
-    """A saved state names no model and has no checksum, so its file name holds both."""
+    """The prompt's fixed start. A saved state's file name holds its key and its checksum."""
 
     def __init__(self, tokens: Sequence[int], folder: Path | None, model_key: object) -> None:
-        """`model_key` is all but the tokens that the state depends on."""
+        """`model_key` identifies everything besides the tokens that the state depends on."""
         self.tokens, self._folder, self._model_key = tokens, folder, model_key
-        self.done = 0.0  # The share of it that is in the context.
+        self.done = 0.0  # The fraction of the prefix that is in the context so far.
 
     def restore(self, context: Context) -> None:
-        """Put the prefix into a new context, from disk if a sound state is there."""
+        """Put the prefix into a new context, from disk if an undamaged state is there."""
         context.kv.open(PREFIX, 0)
         if self.tokens:
             context.kv.reserve(PREFIX, len(self.tokens))

@@ -1,4 +1,4 @@
-"""What the engine is asked, and what it answers."""
+"""The engine's requests and their results."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,22 +18,22 @@ class FinishReason(Enum):
 class Choice(NamedTuple):
     token: int
     span: range  # Its bytes in the text.
-    margin: float  # How far its logit led every other. Below zero, the model preferred another.
+    margin: float  # Its logit minus the best other one. Below zero, the model preferred another.
 
 
 class Override(NamedTuple):
     """A token that the grammar put in place of the model's first choice."""
 
     span: range  # Its bytes in the text.
-    wanted: bytes  # The first choice.
+    wanted: bytes  # The model's first choice.
 
 
 class Activity(NamedTuple):
-    """What the engine is doing, for a display."""
+    """What the engine is doing, for a progress display."""
 
     prefix_done: float  # From 0 to 1.
-    under_way: float  # How many answers the unfinished ones add up to, by their tokens.
-    text: bytes  # The oldest one's, so far.
+    under_way: float  # The sum of the unfinished answers' progress, each from 0 to 1.
+    text: bytes  # The text so far of the oldest unfinished answer.
 
 
 @dataclass(frozen=True)
@@ -48,18 +48,18 @@ class Completion:
 
 @dataclass(frozen=True)
 class Request:
-    """The engine's thread calls these functions, so none of them may block."""
+    """One answer to generate. The engine's thread calls its functions, so none may block."""
 
     prompt: Sequence[int]
     grammar: str
     max_tokens: int
     repetition_penalty: float
     may_override_end: Callable[[bytes], bool]
-    # Given the text so far and a first choice that the grammar refuses, whether a token that it
-    # allows means the same. Such a token is preferred.
+    # Takes the text so far, a first choice that the grammar refuses, and a token that it allows.
+    # Returns whether the two tokens mean the same. Such a token is preferred.
     means_the_same: Callable[[bytes, bytes, bytes], bool]
     deliver: Callable[[Completion], None]
     is_abandoned: Callable[[], bool]
-    on_start: Callable[[], None] = lambda: None  # Its first tokens are about to be computed.
+    on_start: Callable[[], None] = lambda: None  # Called before each prefill batch of the request.
     # If given, the answer must begin with these tokens, and its completion has a trace.
     trace_from: Sequence[int] | None = None

@@ -1,4 +1,4 @@
-"""One answer being written: the model's first choice each time, unless the grammar overrides it."""
+"""Picks each token of an answer: the model's first choice, unless the grammar overrides it."""
 
 from collections.abc import Iterator
 
@@ -63,7 +63,7 @@ class Sampler:
         )
 
     def _accept(self, token: int) -> bool:
-        """An answer ends when the grammar is satisfied, so an end token is always too early."""
+        """Advance the grammar if it allows `token`. Only the grammar may end an answer."""
         # The checkpoint and llama.cpp each have a list of end tokens, and the lists differ.
         is_end = token in self._end_tokens or self._model.ends_grammar(token)
         return not is_end and self._grammar.accept(token)

@@ -1,4 +1,4 @@
-"""Who runs next, in a KV cache of a fixed size. It makes no native call and reads no clock."""
+"""Chooses each batch for a fixed-size KV cache. It makes no native call and reads no clock."""
 
 from collections import deque
 from typing import Generic
@@ -7,20 +7,20 @@ from stepeval_local.engine.kv_cache import KVCache
 from stepeval_local.engine.lengths import AnswerLengths
 from stepeval_local.engine.sequence import SequenceState, Work
 
-_WORTH_WAITING_FOR = 16  # Tokens that a running sequence is about to compute for the next.
+# A new sequence waits if a running one is about to compute this many tokens that it can reuse.
+_WORTH_WAITING_FOR = 16
 
-Scheduled = tuple[
-    SequenceState[Work], range
-]  # A sequence, and the positions of it that a batch runs.
+# A sequence, and the positions of it that a batch runs.
+Scheduled = tuple[SequenceState[Work], range]
 
 
 class Scheduler(Generic[Work]):
-    """No sequence may have more tokens of its own than the cache has cells."""
+    """Admits, batches and preempts sequences. Each must fit in the cache by itself."""
 
     def __init__(
         self, cache: KVCache, lengths: AnswerLengths, batch_tokens: int, tile: int | None
     ) -> None:
-        """With a `tile`, prefill is chunked and rides with decode, in whole tiles of that size.
+        """With a `tile`, prefill is chunked and shares batches with decode, to fill whole tiles.
 
         Without, a batch is one prefill or one decode step: llama.cpp's attention is slow on a mix.
         """
@@ -62,7 +62,10 @@ class Scheduler(Generic[Work]):
             self._parked = sequence
 
     def _extend_or_preempt(self) -> None:
-        """A preempted sequence keeps its tokens and is first in line. So the oldest always ends."""
+        """Reserve cells for new tokens, and preempt the youngest sequence if they run out.
+
+        A preempted sequence keeps its tokens and is first in line, so the oldest always finishes.
+        """
         for sequence in self.running:
             while sequence.reserved and self._cache.lacking(sequence) > self._cache.free_cells:
                 self._cache.free(youngest := self.running.pop())
@@ -71,7 +74,7 @@ class Scheduler(Generic[Work]):
                 self._cache.extend(sequence)
 
     def _admit(self) -> bool:
-        """Start what the next batch can use, and one more. Return whether room ran out."""
+        """Start enough sequences for the next batch, plus one. Return whether room ran out."""
         while self.waiting and sum(each.pending for each in self.running[:-1]) < self._batch_tokens:
             sequence = self.waiting[0]
             if self._parked and not self._cache.can_allocate(sequence):

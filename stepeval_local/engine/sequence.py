@@ -20,7 +20,7 @@ class SequenceState(Generic[Work]):
         self.in_prefix = self.common_with(prefix)  # Tokens whose cells are the shared prefix's.
         self.seq_id = 0
         self.computed = 0  # Tokens that are in the KV cache.
-        self.reserved = 0  # Cells of its own.
+        self.reserved = 0  # Cells that are reserved for it, beside the prefix.
 
     @property
     def generated(self) -> int:
@@ -35,7 +35,8 @@ class SequenceState(Generic[Work]):
         return len(self.tokens) - self.in_prefix
 
     def common_with(self, tokens: ArrayLike) -> int:
-        """How many it can take from another. The last always runs, since its logits are needed."""
+        """Count the leading tokens shared with `tokens`, except the prompt's last."""
+        # The last token must always be computed, because its logits are needed.
         other = np.asarray(tokens)[: len(self.prompt) - 1]
         differs = self.prompt[: len(other)] != other
         return int(differs.argmax()) if differs.any() else len(other)

@@ -11,10 +11,10 @@ from stepeval_local.native.context import StopFlag
 
 
 class Worker:
-    """Takes over `setup.model`, and frees it when closed."""
+    """The engine's thread. It owns `setup.model`, and frees it when closed."""
 
     def __init__(self, setup: Setup) -> None:
-        # Done once the thread has ended, with the exception if that was not asked for.
+        # Completes when the thread ends. If the thread crashed, it holds the exception.
         self.ended: Future[None] = Future()
         self._setup = setup
         self._stop = StopFlag()
@@ -27,7 +27,7 @@ class Worker:
         self._thread.start()
 
     def submit(self, requests: Iterator[Request]) -> None:
-        """The thread draws on `requests` as room comes free, so drawing must never block.
+        """Queue requests. The thread reads the iterator as room comes free, so it must not block.
 
         Because nothing waits on the caller, one iterator's batches are the same in every run.
         """
@@ -61,7 +61,7 @@ class Worker:
 
     def _draw(self, batcher: Batcher) -> None:
         """Take from each source in turn, so that a long job does not keep a short one waiting."""
-        wanted = self._setup.plan.max_sequences + 1  # The scheduler looks at who is next.
+        wanted = self._setup.plan.max_sequences + 1  # The scheduler also looks at the next in line.
         while self._sources and len(batcher.answers) < wanted and not self._is_closing:
             source = self._sources.popleft()
             if request := next(source, None):

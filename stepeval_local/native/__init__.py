@@ -1,4 +1,4 @@
-"""Every ctypes call. Importing any of it first makes sure that llama.cpp can run here."""
+"""Holds every ctypes call. Importing this package first checks that llama.cpp can run here."""
 
 from stepeval_local.native.preflight import require_runnable_build
 

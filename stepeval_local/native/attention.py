@@ -1,11 +1,11 @@
 """Cascade attention on the CPU, for any mix of prefill and decode, as plain matrix products.
 
-The queries of many sequences meet the shared prefix in one product, and each sequence's queries
-meet its own cells in another. Both write into one row of scores, so a single softmax spans them and
-nothing is left to merge. With GQA, the query heads of a KV head are further rows of the same
-product, which keeps even one token's near full speed.
+One product multiplies the queries of many sequences by the shared prefix's keys, and another each
+sequence's queries by its own keys. Both write into one row of scores, so a single softmax spans
+them and nothing is left to merge. With GQA, the query heads of a KV head are further rows of the
+same product, which keeps it near full speed even for one token.
 
-A task is one KV head and a few tokens. Each thread has its own, so its scores stay in its cache.
+A task is one KV head and a few tokens. It runs on one thread, so its scores stay in the CPU cache.
 """
 
 import math
@@ -37,7 +37,7 @@ class Piece(NamedTuple):
 
 
 class Operands(NamedTuple):
-    """One layer's. Each is (token, head, size), and the keys and values are only the batch's."""
+    """One layer's arrays, each (token, head, size). The keys and values are only the batch's."""
 
     queries: Array
     keys: Array
@@ -46,7 +46,7 @@ class Operands(NamedTuple):
 
 
 class CascadeAttention:
-    """One batch's attention: written for the first KV head of the first layer, and run for all."""
+    """One batch's attention. Its graph is built for one KV head and layer, and reused for all."""
 
     def __init__(
         self,
@@ -57,34 +57,24 @@ class CascadeAttention:
         scale: float,
     ) -> None:
         (tokens, heads, size), kv_heads = first.queries.shape, first.keys.shape[1]
-        self._prefix, self._first, self._scale, self._group = (
-            prefix,
-            first,
-            scale,
-            heads // kv_heads,
-        )
+        self._prefix, self._first, self._scale = prefix, first, scale
+        self._group = heads // kv_heads
         self._shared = aligned(max(piece.segment.start for piece in pieces))
         width = self._shared + aligned(max(piece.cells.stop for piece in pieces))
         cuts = _cuts(tokens, MOST_SCORES // self._group // width, kv_heads, cpu.threads)
         most_rows = self._group * max(stop - start for start, stop in pairwise(cuts))
         scratch = cpu.scratch(most_rows * (2 * width + 3 * size))
         self._scores, self._weights = scratch[0, : 2 * most_rows * width].reshape(2, -1)
-        self._vectors = scratch[0, 2 * most_rows * width :][: 3 * most_rows * size].reshape(
-            3, -1, size
-        )
+        vectors = scratch[0, 2 * most_rows * width :][: 3 * most_rows * size]
+        self._vectors = vectors.reshape(3, -1, size)
 
         self._graph, self._masks = Graph(), list[Array]()
         for piece in pieces:
             self._store(piece)
         ends = [len(self._graph)]
         for start, stop in pairwise(cuts):
-            self._attend(
-                [
-                    p.within(start, stop)
-                    for p in pieces
-                    if start < p.rows.stop and p.rows.start < stop
-                ]
-            )
+            overlapping = (p for p in pieces if start < p.rows.stop and p.rows.start < stop)
+            self._attend([piece.within(start, stop) for piece in overlapping])
             ends.append(len(self._graph))
         shares = _shares(ends, kv_heads, cpu.threads)
 
@@ -100,7 +90,7 @@ class CascadeAttention:
         self._program = Program(cpu, self._graph, [copy for _, copy in shares], regions)
 
     def run(self, layer: int, operands: Sequence[int]) -> None:
-        """`operands` are the addresses of this layer's."""
+        """Run one layer's attention. `operands` are the addresses of that layer's `Operands`."""
         self._program.run(
             self._shifts + np.concatenate([operands, self._fixed, self._segments[layer]])
         )
@@ -137,16 +127,17 @@ class CascadeAttention:
         add(ADD, masked, masked, mask)
         add(SOFT_MAX, scores, scores, scale=self._scale)
         for segment, part, _, sums in parts:
-            # ggml's fast product, twice the speed of its other one, needs this operand unbroken.
+            # ggml's fast product, twice the speed of its other one, needs this operand contiguous.
             add(DUP, weights := self._weights[: part.size].reshape(part.shape), part)
             add(MUL_MAT, sums, segment.values(0)[0, :, : part.shape[1]], weights)
-        sources = (
-            each.reshape(by_token) for each in ([from_own, from_prefix] if shared else [from_own])
-        )
-        add(ADD if shared else DUP, self._first.result[tokens, :group], *sources)
+        result = self._first.result[tokens, :group]
+        if shared:
+            add(ADD, result, from_own.reshape(by_token), from_prefix.reshape(by_token))
+        else:
+            add(DUP, result, from_own.reshape(by_token))
 
     def _mask(self, pieces: list[Piece], width: int) -> Array:
-        """For the last columns, which not every token sees. Some still hold an earlier task's."""
+        """Mask the last columns, which not every token may see. Some hold stale scores."""
         first = min(piece.segment.start for piece in pieces)
         mask = np.full(
             (pieces[-1].rows.stop - pieces[0].rows.start, 1, width - first), -np.inf, "f4"
@@ -161,14 +152,14 @@ class CascadeAttention:
 
 
 def _cuts(tokens: int, most: int, kv_heads: int, threads: int) -> list[int]:
-    """The batch in even parts of at most `most` tokens, such that the threads share evenly."""
+    """Split the batch into equal parts of at most `most` tokens that divide among the threads."""
     parts, step = math.ceil(tokens / max(1, most)), threads // math.gcd(threads, kv_heads)
     parts = min(tokens, math.ceil(parts / step) * step)
     return [tokens * part // parts for part in range(parts + 1)]
 
 
 def _shares(ends: Sequence[int], kv_heads: int, threads: int) -> list[tuple[int, Copy]]:
-    """A run of tasks for each thread. Threads that share a head each store its new cells."""
+    """Give each thread consecutive tasks. Threads that share a head each store its new cells."""
     tasks = list(product(range(kv_heads), pairwise(ends)))
     shares = []
     for (thread, head), own in groupby(

@@ -1,4 +1,4 @@
-"""A llama.cpp context: batches of numbered sequences in, logits out."""
+"""Wraps a llama.cpp context, which runs batches of numbered sequences and returns logits."""
 
 import ctypes
 import os
@@ -34,23 +34,23 @@ class Span(NamedTuple):
     """One sequence's tokens in a batch."""
 
     seq_id: int
-    start: int  # The position of the first.
+    start: int  # The position of the first token.
     tokens: Sequence[int]
-    outputs: int  # How many of the last ones want logits.
+    outputs: int  # How many of the last tokens need logits.
 
 
 @dataclass(frozen=True)
 class Capacity:
     cells: int
-    sequences: int  # That run at once.
+    sequences: int  # How many can run at once.
     batch_tokens: int
 
 
 class StopFlag:
     """Ends a running batch from another thread.
 
-    llama.cpp polls it after every operation. A Python callback would wait for the interpreter's
-    lock each time, so the flag is one that a C function reads: an empty arena's.
+    llama.cpp polls it after every operation. A Python callback would wait for the GIL each time, so
+    this borrows a flag that a C function can read: the `no_alloc` of an empty ggml arena.
     """
 
     def __init__(self) -> None:
@@ -65,7 +65,7 @@ class StopFlag:
 
 
 class Context:
-    """Given the model's shape for `cascade`, attention and the KV cache are ours, on the CPU."""
+    """A llama.cpp context. With a `cascade` shape, it uses our own CPU attention and KV cache."""
 
     def __init__(
         self,
@@ -97,13 +97,13 @@ class Context:
         self._handle = llama.llama_init_from_model(model.handle, options)
         if not self._handle:
             self._cpu.close()
-            raise MemoryError(f"llama.cpp could not set aside its memory: {last_errors()}")
+            raise MemoryError(f"llama.cpp could not allocate its memory: {last_errors()}")
         _attach_threadpool(self._handle, self._cpu.threadpool, None)
         self._batch = llama.llama_batch_init(capacity.batch_tokens, 0, 1)
         self.kv = HostKV(cascade) if cascade else DeviceKV(self._handle)
 
     def run(self, spans: Sequence[Span]) -> NDArray[np.float32]:
-        """The logits of the tokens that want them. They last until the next call."""
+        """Run a batch and return the requested logits, which are valid until the next call."""
         self._fill_batch(spans)
         if self._detour and isinstance(self.kv, HostKV):
             llama.llama_memory_clear(llama.llama_get_memory(self._handle), False)
@@ -131,7 +131,9 @@ class Context:
     def _fill_batch(self, spans: Sequence[Span]) -> None:
         batch, count = self._batch, sum(len(span.tokens) for span in spans)
         if count > self.capacity.batch_tokens:  # llama.cpp would abort.
-            raise ValueError(f"a batch of {count} tokens is over {self.capacity.batch_tokens}")
+            raise ValueError(
+                f"a batch of {count} tokens is over the limit of {self.capacity.batch_tokens}"
+            )
         batch.n_tokens, row = count, 0
         ids, id_counts = batch.seq_id, batch.n_seq_id
         positions, tokens, wants_logits = batch.pos, batch.token, batch.logits

@@ -1,4 +1,4 @@
-"""ggml's CPU back end, with threads that last between computations."""
+"""Wraps ggml's CPU back end, with a thread pool that lasts between computations."""
 
 import ctypes
 from collections.abc import Sequence
@@ -55,10 +55,10 @@ _address_of = ggml("ggml_backend_reg_get_proc_address", c_void_p, c_void_p, c_ch
 
 
 def _cpu(name: str, returns: Any, *takes: Any) -> Any:
-    """A function of the CPU's back end, which a portable build keeps in a plug-in."""
+    """Look up a function of the CPU back end, which a portable build keeps in a plug-in."""
     registry = _registry(b"CPU")
     if not (address := registry and _address_of(registry, name.encode())):
-        raise mismatch(f"it has no CPU back end for this processor with {name}")
+        raise mismatch(f"it has no CPU back end that suits this processor and provides {name}")
     return ctypes.CFUNCTYPE(returns, *takes)(address)
 
 
@@ -69,7 +69,7 @@ _set_threads = _cpu("ggml_backend_set_n_threads", None, c_void_p, c_int)
 
 
 class CpuBackend:
-    """llama.cpp and our attention share its pool. Without OpenMP, each compute would start one."""
+    """A thread pool for llama.cpp and our attention. Without OpenMP, each graph would start one."""
 
     def __init__(self, threads: int) -> None:
         _default_params(params := _ThreadpoolParams(), threads)
@@ -83,7 +83,7 @@ class CpuBackend:
         self._scratch: Array = np.zeros((threads, 0), np.float32)
         self._plans: Sequence[int] = ()
         self._failures = 0
-        # The way onto the pool's threads is a graph whose one node calls back on each.
+        # Our own work gets onto the pool through a one-node graph that calls back on each thread.
         self._callback = _CustomOp(self._run_share)
         self._arena = new_arena(InitParams(2**14))
         self._fan_out = new_graph(self._arena, 1, False)
@@ -93,7 +93,7 @@ class CpuBackend:
         )
 
     def scratch(self, size: int) -> Array:
-        """Each thread's own floats, aligned. They are kept, since fresh pages are slow."""
+        """Return an aligned row of floats for each thread. It is reused, as new pages are slow."""
         if self._scratch.shape[1] < size:
             size += size // 8
             size += -size % _CACHE_LINE
@@ -103,7 +103,7 @@ class CpuBackend:
         return self._scratch
 
     def plan(self, graph: int) -> int:
-        """For one thread."""
+        """Make a plan that runs the graph on a single thread."""
         return int(_new_plan(self._single, graph))
 
     def free_plan(self, plan: int) -> None:
@@ -114,7 +114,7 @@ class CpuBackend:
         self.run(self._fan_out)
 
     def run(self, graph: int) -> None:
-        """All threads share each node's work."""
+        """Run a graph, with all threads sharing the work of each node."""
         if _compute(self._pooled, graph) or self._failures:
             raise RuntimeError("ggml could not run a kernel")
 

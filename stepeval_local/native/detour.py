@@ -1,4 +1,4 @@
-"""Taking attention out of llama.cpp's graph as it runs, by way of its evaluation callback."""
+"""Replaces the attention in llama.cpp's graph with ours, through its evaluation callback."""
 
 from collections.abc import Sequence
 from ctypes import c_int
@@ -13,7 +13,7 @@ _OP = Tensor.op.offset
 
 
 class AttentionDetour:
-    """llama.cpp's own cache holds only the batch's keys and values, in its first cells."""
+    """Intercepts attention nodes. llama.cpp's own cache holds only the current batch."""
 
     def __init__(self, cpu: CpuBackend, layers: int) -> None:
         self._cpu, self._layers = cpu, layers
@@ -33,7 +33,9 @@ class AttentionDetour:
         if failure:
             raise failure
         if is_complete and self._layer != self._layers:
-            raise RuntimeError(f"llama.cpp's graph had attention in {self._layer} layers")
+            raise RuntimeError(
+                f"llama.cpp's graph had attention in {self._layer} layers, not {self._layers}"
+            )
 
     def _visit(self, address: int, is_question: bool, _: object) -> bool:
         """llama.cpp asks whether to stop at each node, and calls again once it has reached it."""
@@ -55,7 +57,7 @@ class AttentionDetour:
         tensors = node.source(0), node.source(1), node.source(2), node
         if not self._attention:
             queries, keys, values, result = (tensor.array() for tensor in tensors)
-            # llama.cpp may have cut the tokens into equal runs, which still lie in their order.
+            # llama.cpp may have split the tokens into equal runs, but they are still in order.
             by_token = (-1, *result.shape[2:])
             operands = Operands(
                 queries.swapaxes(1, 2).reshape(by_token, copy=False),

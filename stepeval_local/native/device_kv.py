@@ -19,7 +19,7 @@ class DeviceKV:
             self.copy(PREFIX, seq_id, range(in_prefix))
 
     def reserve(self, seq_id: int, cells: int) -> None:
-        """All of it was allocated with the context."""
+        """Do nothing: the whole cache was allocated with the context."""
 
     def copy(self, source: int, target: int, positions: range) -> None:
         llama.llama_memory_seq_cp(self._memory, source, target, positions.start, positions.stop)

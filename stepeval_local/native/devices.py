@@ -1,4 +1,4 @@
-"""The devices that this build of llama.cpp can compute on."""
+"""Lists the devices that this build of llama.cpp can compute on."""
 
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_void_p
 from dataclasses import dataclass
@@ -26,11 +26,11 @@ class Device:
     description: str
     free_bytes: int
     handle: int = 0
-    shares_memory: bool = False  # With the process.
+    shares_memory: bool = False  # Whether it uses the process's memory.
 
     @property
     def is_software(self) -> bool:
-        """ggml reports such a renderer as a GPU, though it is far slower than the CPU's kernels."""
+        """Whether this is a software renderer, which ggml lists as a GPU but is very slow."""
         return any(name in self.description.lower() for name in _SOFTWARE)
 
 

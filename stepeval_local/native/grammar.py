@@ -1,4 +1,4 @@
-"""llama.cpp's GBNF matcher, following one answer."""
+"""Wraps llama.cpp's GBNF matcher, which tracks the grammar through one answer."""
 
 import ctypes
 
@@ -14,7 +14,7 @@ _CANDIDATE = np.dtype([("token", "i4"), ("logit", "f4"), ("probability", "f4")])
 class Grammar:
     def __init__(self, model: Model, rules: str) -> None:
         self._sampler = llama.llama_sampler_init_grammar(model.vocabulary, rules.encode(), b"root")
-        if not self._sampler:  # Every later call would ignore it in silence.
+        if not self._sampler:  # Later calls would silently ignore a null sampler.
             raise ValueError(f"the grammar does not parse: {last_errors()}")
         self._one = llama.llama_token_data()
         self._only_one = llama.llama_token_data_array(ctypes.pointer(self._one), 1, -1, False)

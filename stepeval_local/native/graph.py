@@ -1,4 +1,4 @@
-"""ggml's CPU kernels on numpy arrays: a graph is written once, and threads run copies of it."""
+"""Runs ggml's CPU kernels on numpy arrays. A graph is built once, and threads run copies of it."""
 
 import ctypes
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ _node_count = ggml("ggml_graph_n_nodes", c_int, c_void_p)
 
 
 class Graph:
-    """Nodes run in the order in which they were added. Their arrays must outlive every run."""
+    """A list of operations, which run in order. Their arrays must outlive every run."""
 
     def __init__(self) -> None:
         self._operations: list[tuple[int, float]] = []
@@ -33,7 +33,7 @@ class Graph:
     def add(
         self, op: int, output: Array, first: Array, second: Array | None = None, scale: float = 0
     ) -> None:
-        """Unlike ggml's constructors, this leaves the output's layout to the caller."""
+        """Add a node. Unlike in ggml's constructors, the caller chooses the output's layout."""
         self._operations.append((op, scale))
         self._arrays += (
             _described(output),
@@ -42,7 +42,7 @@ class Graph:
         )
 
     def tensors(self, copies: int) -> NDArray[Any]:
-        """(copy, node, output or input), as ggml's structures."""
+        """Build the ggml tensor structures, indexed by (copy, node, output or input)."""
         arrays = np.array(self._arrays).reshape(len(self), 3, -1)
         tensors = np.zeros((copies, len(self), 3), np.dtype(Tensor))
         tensors["type"], tensors["data"] = arrays[..., 0], arrays[..., 1]
@@ -55,11 +55,11 @@ class Graph:
 
 class Copy(NamedTuple):
     thread: int
-    nodes: Sequence[int]  # Those of the graph that it runs.
+    nodes: Sequence[int]  # The indexes of the graph's nodes that it runs.
 
 
 class Program:
-    """Threads run their copies side by side and never wait for each other, as ggml's own would."""
+    """Copies of a graph that threads run in parallel, without ggml's barrier after each node."""
 
     def __init__(
         self, cpu: CpuBackend, graph: Graph, copies: Sequence[Copy], regions: Sequence[int]
@@ -78,7 +78,7 @@ class Program:
         self._plans = [cpu.plan(self._listed(each)) for each in lists]
 
     def run(self, shifts: NDArray[np.int64]) -> None:
-        """`shifts` is (copy, region): how many bytes further on each copy finds each region."""
+        """Run all copies. `shifts[copy, region]` is the byte offset to add to that region."""
         self._tensors["data"] = self._data + shifts[:, self._regions]
         self._cpu.run_side_by_side(self._plans)
 
@@ -100,7 +100,7 @@ _ABSENT = (0,) * 10
 
 
 def _described(array: Array) -> tuple[int, ...]:
-    """Its type, data, `ne` and `nb`."""
+    """Return the array's ggml type, address, `ne` and `nb`."""
     outer, beyond = 4 - array.ndim, array.strides[0] * len(array)
     shape = *array.shape[::-1], *(1,) * outer, *array.strides[::-1], *(beyond,) * outer
     return _TYPES[array.dtype], array.__array_interface__["data"][0], *shape

@@ -1,4 +1,4 @@
-"""A GGUF file's header, through llama.cpp's parser. The `gguf` package takes seconds on Qwen3."""
+"""Reads a GGUF header with llama.cpp's parser. The `gguf` package takes seconds on Qwen3."""
 
 import ctypes
 import os
@@ -44,7 +44,7 @@ class Extent:
 
 
 class Header:
-    """Each accessor checks the stored type first, because llama.cpp aborts on a wrong one."""
+    """An open header. Each accessor checks the stored type, as llama.cpp aborts on a wrong one."""
 
     def __init__(self, path: Path) -> None:
         self._file = _open(os.fsencode(path), _Options(no_alloc=True))

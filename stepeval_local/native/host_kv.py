@@ -1,4 +1,4 @@
-"""The KV cache on a CPU, in the layout that matrix products want, and outside llama.cpp."""
+"""Keeps the CPU's KV cache outside llama.cpp, in the layout that suits matrix products."""
 
 import mmap
 import sys
@@ -32,19 +32,19 @@ class Segment:
     def __init__(self, shape: AttentionShape, start: int) -> None:
         self.start = start
         self.layers: list[Array] = [np.empty((2, shape.kv_heads, 0), np.float16)] * shape.layers
-        self.addresses: list[int] = []  # Each layer's.
+        self.addresses: list[int] = []  # The address of each layer's array.
         self._head_size = shape.head_size
 
     def keys(self, layer: int) -> Array:
-        """(KV head, cell, size)"""
+        """Return a layer's keys, as (KV head, cell, size)."""
         return self._keys(self.layers[layer])
 
     def values(self, layer: int) -> Array:
-        """(KV head, size, cell)"""
+        """Return a layer's values, as (KV head, size, cell)."""
         return self._values(self.layers[layer])
 
     def grow(self, cells: int) -> None:
-        """A layer at a time, so that a long sequence is never held twice."""
+        """Make room for `cells`, a layer at a time, so that a sequence is never held twice."""
         for layer, old in enumerate(self.layers):
             new = _zeros((*old.shape[:2], aligned(cells) * self._head_size))
             if held := old.shape[2] // self._head_size:
@@ -82,7 +82,7 @@ class HostKV:
             taker.values(layer)[..., :count] = donor.values(layer)[..., :count]
 
     def truncate(self, seq_id: int, tokens: int) -> None:
-        """Attention never looks past a token's own position, so nothing need be removed."""
+        """Do nothing: attention never looks past a token's own position."""
 
     def release(self, seq_id: int) -> None:
         del self.segments[seq_id]
@@ -98,7 +98,7 @@ class HostKV:
 
 
 def _zeros(shape: tuple[int, ...]) -> Array:
-    """Straight from the system, which gets it back at once. A heap would outgrow `--memory`."""
+    """Allocate with mmap, so that freed memory returns at once. A heap would exceed `--memory`."""
     size = 2 * shape[0] * shape[1] * shape[2]
     try:
         if sys.platform == "win32":

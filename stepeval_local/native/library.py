@@ -1,4 +1,4 @@
-"""Loading llama.cpp, hearing its log, and reaching the functions that the bindings lack."""
+"""Loads llama.cpp, captures its log, and looks up the functions that the bindings lack."""
 
 import ctypes
 import os
@@ -13,7 +13,7 @@ from stepeval_local._util.errors import StepEvalError
 from stepeval_local.native.preflight import BINDINGS, reinstall_command
 
 if sys.platform == "win32":
-    os.environ.setdefault("PATH", "")  # The bindings add to it without looking.
+    os.environ.setdefault("PATH", "")  # The bindings assume that it is set.
 
 try:
     import llama_cpp
@@ -66,7 +66,7 @@ free_arena = ggml("ggml_free", None, ctypes.c_void_p)
 
 
 def last_errors() -> str:
-    """What llama.cpp has complained of since the last call."""
+    """Return the errors that llama.cpp has logged since the last call."""
     text = "; ".join(_errors)
     _errors.clear()
     return text or "llama.cpp gave no reason"
@@ -74,7 +74,7 @@ def last_errors() -> str:
 
 @contextmanager
 def captured_log() -> Iterator[list[str]]:
-    """All that llama.cpp logs on this thread meanwhile."""
+    """Collect everything that llama.cpp logs on this thread inside the `with` block."""
     try:
         yield _listeners.setdefault(threading.get_ident(), [])
     finally:

@@ -15,7 +15,7 @@ class Model:
     def __init__(
         self, path: Path, gpus: Sequence[Device] = (), gpu_layers: int = 0, no_alloc: bool = False
     ) -> None:
-        """With `no_alloc`, the model can only say what it would allocate."""
+        """With `no_alloc`, no weights are loaded, and the model serves only to measure buffers."""
         self.device = gpus[0].kind if gpus else "cpu"
         handles = (ctypes.c_void_p * (len(gpus) + 1))(*(gpu.handle for gpu in gpus))
         options = llama.llama_model_default_params()
@@ -26,7 +26,7 @@ class Model:
         is_x86 = platform.machine().lower() in ("x86_64", "amd64")
         options.use_extra_bufts = not is_x86 and not gpus
         if options.use_extra_bufts or no_alloc or self.device in ("cuda", "vulkan"):
-            options.load_mode = llama.LLAMA_LOAD_MODE_NONE  # Or copied weights would stay mapped.
+            options.load_mode = llama.LLAMA_LOAD_MODE_NONE  # Otherwise copied weights stay mapped.
         self.handle = llama.llama_model_load_from_file(os.fsencode(path), options)
         if not self.handle:
             raise StepEvalError(
@@ -38,7 +38,7 @@ class Model:
         self._pieces: dict[int, bytes] = {}
 
     def tokenize(self, text: str) -> list[int]:
-        """Plain text as tokens. Nothing is added, and control markers stay text."""
+        """Tokenize plain text. No token is added, and control markers stay text."""
         encoded = text.encode()
         tokens = (ctypes.c_int32 * len(encoded))()
         count = llama.llama_tokenize(
@@ -47,7 +47,7 @@ class Model:
         return tokens[:count]
 
     def piece(self, token: int) -> bytes:
-        """A token's bytes, which may be part of a character. A control token has none."""
+        """Return a token's bytes, which may be part of a character. A control token has none."""
         if token not in self._pieces:
             size = -llama.llama_token_to_piece(self.vocabulary, token, None, 0, 0, False)
             text = ctypes.create_string_buffer(size)

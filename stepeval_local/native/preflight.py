@@ -1,4 +1,4 @@
-"""Whether this build of llama.cpp runs on this processor, found out without dying of it."""
+"""Tries llama.cpp in a child process, so that an illegal instruction cannot kill this one."""
 
 import hashlib
 import os
@@ -28,8 +28,8 @@ _IN_TRIAL = "STEPEVAL_IN_TRIAL"
 def require_runnable_build() -> None:
     if (version := metadata.version("llama-cpp-python")) != BINDINGS_VERSION:
         raise StepEvalError(
-            f"llama-cpp-python is {version}, and its inner workings differ from release to "
-            f"release. Install the one that this version needs:\n  {reinstall_command()}"
+            f"llama-cpp-python is {version}, but stepeval-local works only with "
+            f"{BINDINGS_VERSION}. Install that version:\n  {reinstall_command()}"
         )
     if os.environ.get(_IN_TRIAL) or (passed := _stamp()).exists():
         return
@@ -40,19 +40,20 @@ def require_runnable_build() -> None:
             "Install from `stepeval-local bundle`, whose build suits any processor, or compile "
             f"here:\n  {reinstall_command('--no-binary', 'llama-cpp-python')}"
         )
-    if status == 0:  # Any other failure is about to show itself, with its own message.
+    if status == 0:  # Any other failure will recur in this process, with its own message.
         with suppress(OSError):
             passed.mkdir()
 
 
 def reinstall_command(*options: str) -> str:
     pip = f'"{sys.executable}" -m pip install --force-reinstall --no-deps --no-cache-dir'
-    # PowerShell runs a quoted path only after an ampersand.
-    return " ".join([*(["&"] if sys.platform == "win32" else []), pip, *options, BINDINGS])
+    if sys.platform == "win32":
+        pip = f"& {pip}"  # PowerShell runs a quoted path only after an ampersand.
+    return " ".join([pip, *options, BINDINGS])
 
 
 def _stamp() -> Path:
-    """Marks a build as tried on a processor, since a trial takes a quarter of a second."""
+    """Return the path that marks this build as tried on this processor. A trial takes 0.25 s."""
     bindings = util.find_spec("llama_cpp")
     own = Path(str(bindings and bindings.origin)).with_name("lib")
     libraries = Path(os.environ.get("LLAMA_CPP_LIB_PATH") or own).glob("*ggml*")

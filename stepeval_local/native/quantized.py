@@ -20,7 +20,7 @@ _mul_mat = ggml("ggml_mul_mat", c_void_p, c_void_p, c_void_p, c_void_p)
 def quantize(
     rows: NDArray[np.float32], ggml_type: int, importance: NDArray[np.float32] | None = None
 ) -> NDArray[np.uint8]:
-    """Encode a matrix whose width suits the type, a row to a row. Other threads run meanwhile.
+    """Quantize each row. The width must be a whole number of blocks. This releases the GIL.
 
     `importance` has a weight for each column, by which the blocks' scales are fitted.
     """
@@ -36,7 +36,7 @@ def quantize(
 def product(
     cpu: CpuBackend, blocks: NDArray[np.uint8], ggml_type: int, inputs: NDArray[np.float32]
 ) -> NDArray[np.float32]:
-    """`inputs @ weights.T`, as llama.cpp computes it. `blocks` has the weights' encoded rows."""
+    """Compute `inputs @ weights.T` as llama.cpp does. `blocks` has the weights' encoded rows."""
     inputs = np.ascontiguousarray(inputs)
     (tokens, width), rows = inputs.shape, len(blocks)
     outputs = np.empty((tokens, rows), np.float32)

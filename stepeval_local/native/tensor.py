@@ -40,7 +40,7 @@ class Tensor(ctypes.Structure):
         return Tensor.from_address(self.src[index])
 
     def array(self) -> Array:
-        """The same memory, with four axes in numpy's order."""
+        """Return a view of the tensor's memory, with four axes in numpy's order."""
         shape, strides, dtype = self.ne[::-1], self.nb[::-1], DTYPES[self.type]
         last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
         memory = (ctypes.c_byte * (last + dtype.itemsize)).from_address(self.data)
@@ -48,9 +48,9 @@ class Tensor(ctypes.Structure):
 
 
 def checked_operations() -> tuple[int, ...]:
-    """Have ggml build a node of each kind that we use, and see that `Tensor` reads it rightly.
+    """Have ggml build a node of each kind that we use, and check that `Tensor` reads it right.
 
-    This also gives their members of `enum ggml_op`, whose numbers change between releases.
+    Return the nodes' values in `enum ggml_op`, which change between releases.
     """
     arena = new_arena(InitParams(2**16))
 

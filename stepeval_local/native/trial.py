@@ -1,4 +1,4 @@
-"""Run the matrix products once. They hold a build's newest instructions."""
+"""Runs each kind of matrix product once, since they use a build's newest CPU instructions."""
 
 from contextlib import closing
 from ctypes import c_void_p
@@ -18,10 +18,8 @@ def run() -> None:
     arena = new_arena(InitParams(2**20))
     graph = new_graph(arena, 64, False)
     for kind, rows in product(_TYPES.values(), (1, 16)):
-        weights, inputs = (
-            new_tensor(arena, kind, 256, 16, 1, 1),
-            new_tensor(arena, 0, 256, rows, 1, 1),
-        )
+        weights = new_tensor(arena, kind, 256, 16, 1, 1)
+        inputs = new_tensor(arena, 0, 256, rows, 1, 1)
         append(graph, _product(arena, _zeroed(weights), _zeroed(inputs)))
     with closing(CpuBackend(1)) as cpu:
         cpu.run_side_by_side([cpu.plan(graph)])

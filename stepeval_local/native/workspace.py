@@ -1,4 +1,4 @@
-"""What llama.cpp would allocate for a context's computations, in its own words."""
+"""Reads from llama.cpp's log how large a context's compute buffers would be."""
 
 import re
 from collections.abc import Sequence
@@ -17,13 +17,13 @@ _BUFFER = re.compile(r"(\S+) +(\w+) buffer size = +([0-9.]+) MiB")
 
 class Buffers(NamedTuple):
     host: int
-    gpu: int  # On the one that needs most.
+    gpu: int  # On the GPU that needs the most.
 
 
 def compute_buffers(
     path: Path, gpus: Sequence[Device], capacities: Sequence[Capacity]
 ) -> list[Buffers]:
-    """With every layer offloaded. Nothing is allocated, and each back end counts its own extras."""
+    """Measure the buffers for each capacity, with every layer offloaded. Nothing is allocated."""
     found = []
     with closing(Model(path, gpus, gpu_layers=-1, no_alloc=True)) as model:
         for capacity in capacities:
@@ -39,5 +39,6 @@ def buffers_in(log: Sequence[str], *kinds: str) -> Buffers:
     sizes: dict[str, int] = {}
     for place, kind, mib in _BUFFER.findall("".join(log)):
         owner = "host" if place.startswith("CPU") or place.endswith("_Host") else place
-        sizes[owner] = sizes.get(owner, 0) + (kind in kinds) * int(float(mib) * MIB)
+        if kind in kinds:
+            sizes[owner] = sizes.get(owner, 0) + int(float(mib) * MIB)
     return Buffers(sizes.pop("host", 0), max(sizes.values(), default=0))

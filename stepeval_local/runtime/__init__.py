@@ -1,1 +1,1 @@
-"""A loaded model that answers cases: where the protocol meets the engine."""
+"""A loaded model that answers cases. It connects the protocol to the engine."""

@@ -1,4 +1,4 @@
-"""Whether a model can judge on this machine, and with how much room."""
+"""Checks that a model fits on this machine, and plans its memory."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ _SHORT_CASE = 128
 
 @dataclass(frozen=True)
 class Resources:
-    """What a job may use of the machine. `memory` is in GiB, and the caller holds `held_bytes`."""
+    """What a job may use. `memory` is in GiB, and includes the caller's own `held_bytes`."""
 
     device: str = "auto"
     threads: int | None = None
@@ -26,12 +26,12 @@ class Resources:
     def plan(
         self, shape: SizedShape, prompt: Prompt, max_tokens: int, path: Path | None = None
     ) -> tuple[Plan, list[Device]]:
-        """Raise StepEvalError if not even one case fits."""
+        """Return the memory plan and the GPUs to use. Raise StepEvalError if no case fits."""
         cells = least_cells(shape, prompt, max_tokens)
         return plan_for(shape, cells, self.device, self.memory, self.held_bytes, path)
 
 
 def least_cells(shape: ModelShape, prompt: Prompt, max_tokens: int) -> int:
-    """For the prompt, a short case and its answer. An estimate: no tokenizer is loaded yet."""
+    """Estimate the KV cells for the prompt, a short case and its answer, without a tokenizer."""
     tokens = len(prompt.text.encode()) // _BYTES_A_TOKEN + _SHORT_CASE
     return min(tokens + min(max_tokens, TYPICAL_ANSWER), shape.context)

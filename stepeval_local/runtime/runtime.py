@@ -1,4 +1,4 @@
-"""A model file loaded into the engine, and a case as a request to it."""
+"""Loads a model file into the engine, and turns cases into requests for it."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -25,28 +25,29 @@ from stepeval_local.runtime.fit import Resources
 
 
 class Runtime:
-    """Closing its `worker` frees the model."""
+    """A loaded model and its engine thread. Close `worker` to free the model."""
 
     def __init__(
         self, file: ModelFile, resources: Resources, max_tokens: int, prefix_folder: Path | None
     ) -> None:
-        """The state after the prompt's fixed start is kept in `prefix_folder`, if there is one."""
+        """If `prefix_folder` is given, the KV cache of the prompt's fixed start is saved there."""
         self._file, self._max_tokens = file, max_tokens
         plan, gpus = resources.plan(file.shape, file.required_prompt, max_tokens, file.path)
         self.plan = plan
         if file.shape.weight_bytes > GIB:
             log.info("Loading %s %s.", file.name, file.kind)
-        with ThreadPoolExecutor(1) as loader:  # In native code, this thread would miss a Ctrl-C.
+        # Load on another thread, because this one would miss a Ctrl-C while in native code.
+        with ThreadPoolExecutor(1) as loader:
             weights = result_of(loader.submit(Model, file.path, gpus, plan.gpu_layers))
         self.encoder = Encoder(file.required_prompt, file.chat, file.token_rules, weights.tokenize)
         code = __version__, build_description()
         key = file.fingerprint, file.path.stat().st_mtime_ns, plan.device, plan.gpu_layers, code
         prefix = PrefixCache(self.encoder.prefix(), prefix_folder, key)
-        if len(prefix.tokens) >= plan.max_cells:  # Its tokens are shorter than was estimated.
+        if len(prefix.tokens) >= plan.max_cells:  # It has more tokens than was estimated.
             weights.close()
             raise StepEvalError(
                 f"The prompt alone has {len(prefix.tokens):,} tokens, and {plan.budget / GIB:.2f} "
-                f"GiB of memory holds {plan.max_cells:,}. Raise --memory."
+                f"GiB of memory has room for only {plan.max_cells:,}. Raise --memory."
             )
         threads = resources.threads or threads_for(file.shape)
         self.worker = Worker(Setup(weights, file.shape, plan, threads, file.end_tokens, prefix))
