@@ -1,1 +1,1 @@
-"""Rounding a Q4_K_M file again, so that its errors cancel on the judge's own kind of text."""
+"""Rounds a Q4_K_M file's weights again, so that the errors cancel on the judge's kind of text."""

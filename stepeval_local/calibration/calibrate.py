@@ -1,4 +1,4 @@
-"""A calibrated file from start to finish: a plain draft, its answers, and its weights again."""
+"""Runs a calibration: write a plain draft, have it judge sample cases, and round it again."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -32,14 +32,15 @@ from stepeval_local.runtime.fit import Resources
 def write_calibrated(
     checkpoint: Checkpoint, path: Path, prompt: Prompt, resources: Resources
 ) -> None:
-    """Write a calibrated Q4_K_M file, going on from where an earlier call was interrupted."""
+    """Write a calibrated Q4_K_M file. If an earlier call was interrupted, resume it."""
     with sole_writer(path):
         place = Workplace(path, _job(checkpoint, prompt))
         if place.draft.exists():
-            log.info("Going on with the calibration that was interrupted.")
+            log.info("Resuming the calibration that was interrupted.")
         else:
             write_ggufs(checkpoint, {CALIBRATED_QUANT: place.draft}, prompt, is_draft=True)
-        draft = replace(read_model_file(place.draft), calibrated=False)  # Not yet.
+        # The draft's header already says that it is calibrated, which is not true yet.
+        draft = replace(read_model_file(place.draft), calibrated=False)
         if not place.notes.text:
             place.notes.text = answered_text(draft, resources, place.notes.answers, place.save)
             place.save()
@@ -68,10 +69,11 @@ def _round_again(
             blocks, kind = file.blocks(name), file.types[name]
             if kind not in grid.TYPES:
                 continue
-            # These are half of all weights, and their columns matter too evenly to gain by it.
+            # Gate and up are half of all weights, and their columns are too alike in importance
+            # for new scales to help.
             if not name.endswith(("ffn_gate.weight", "ffn_up.weight")):
                 compensation.fit_scales(blocks, kind, weights[name])
-            # This one has the largest Hessian, which at six bits is not worth its time.
+            # Down has the largest Hessian. At six bits, the gain is not worth the time.
             if not (name.endswith("ffn_down.weight") and kind == Type.Q6_K):
                 compensation.round(blocks, kind, weights[name])
             file.replace(name, blocks)
@@ -82,7 +84,7 @@ def _round_again(
         threadpool_limits(threads, "blas"),
     ):
         stages = ForwardPass(model, file, text, cpu).stages()
-        # Their activations are too large to keep on disk, so finished stages are run through again.
+        # Activations are too large to keep on disk, so a resume recomputes the finished stages.
         with progress("Finding the place where calibration stopped", notes.stages_done) as advance:
             for _ in range(notes.stages_done):
                 next(stages)

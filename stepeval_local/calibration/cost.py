@@ -1,4 +1,4 @@
-"""What a calibration will take, known before anything is downloaded."""
+"""Estimates a calibration's memory and time, before the weights are downloaded."""
 
 import os
 
@@ -12,7 +12,7 @@ from stepeval_local.engine.planning import threads_for
 from stepeval_local.protocol.prompt import Prompt
 from stepeval_local.runtime.fit import Resources
 
-_CORE_MINUTES_A_GIB = 16  # Of the converted file.
+_CORE_MINUTES_A_GIB = 16  # For each GiB of the converted file.
 _SERIAL_SHARE = 0.1
 
 

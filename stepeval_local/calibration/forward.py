@@ -1,7 +1,7 @@
-"""The model run over all calibration text at once, stopping before each of its matrix products.
+"""Runs the model over all calibration text at once, pausing before each matrix product.
 
-llama.cpp takes a few tokens through every layer. Calibration needs every token at one layer, with
-the matrices before it already rounded again, and it has memory for no more than that one layer.
+llama.cpp takes a few tokens through every layer. Calibration instead needs every token at one
+layer, with the earlier matrices already rounded again, and only has memory for that one layer.
 """
 
 from collections.abc import Generator, Iterator
@@ -25,14 +25,14 @@ _BATCH_TOKENS = 256
 
 
 class Stage(NamedTuple):
-    """Matrices that share an input. They are read from the file only once the pass goes on."""
+    """Matrices that share an input. The pass reads them from the file only when it resumes."""
 
     matrices: list[str]
     inputs: Floats  # (token, column)
 
 
 def stage_count(model: Architecture) -> int:
-    """Four in each layer, and the head."""
+    """Count the stages: four in each layer, and one for the output head."""
     return 4 * model.layers + 1
 
 
@@ -81,7 +81,7 @@ class ForwardPass:
         return self._times(down, hidden)
 
     def _attend(self, queries: Floats, keys: Floats, values: Floats) -> Floats:
-        """The engine's own attention, with a KV cache of one layer."""
+        """Run the engine's own attention, with a KV cache of one layer."""
         whole = Operands(queries, keys, values, np.empty_like(queries))
         cache, scale = HostKV(replace(self._model, layers=1)), self._model.head_size**-0.5
         for shared, rows in self._text.sequences():
@@ -117,7 +117,7 @@ class ForwardPass:
         return normed
 
     def _rotate(self, heads: Floats) -> None:
-        """Rope, in place. It pairs a head's halves in Qwen3, and neighbours in the others."""
+        """Apply RoPE in place. It pairs a head's halves in Qwen3, and neighbours in the others."""
         if self._model.family == "qwen3":
             x, y = np.split(heads, 2, axis=-1)
         else:

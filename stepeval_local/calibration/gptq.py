@@ -1,7 +1,7 @@
 """Error-compensated rounding: GPTQ (Frantar et al., 2022), on llama.cpp's own grid.
 
-Columns are rounded one at a time, and those still to come make up for the errors so far. What is
-kept small is the error of the matrix's output, on inputs like those that it was shown.
+Columns are rounded one at a time, and the remaining ones compensate for the errors so far. This
+minimizes the error of the matrix's output on inputs like the calibration text.
 """
 
 from concurrent.futures import Executor
@@ -15,34 +15,34 @@ from stepeval_local.calibration.grid import Bytes, Floats, Grid
 from stepeval_local.conversion.weights import Weight
 from stepeval_local.native.quantized import quantize
 
-# Added to the Hessian's diagonal, as shares of each entry and of the median one. With fewer tokens
-# than columns, less would fit the calibration text at the cost of all other text.
+# Added to the Hessian's diagonal, as fractions of each entry and of the median entry. There are
+# fewer tokens than columns, so less damping would overfit the calibration text.
 _OWN_DAMPING, _MEDIAN_DAMPING = 0.1, 0.2
-_SINK_DAMPING = 0.001  # The sink needs only what keeps the factorization stable.
+_SINK_DAMPING = 0.001  # Just enough to keep the factorization stable, for the attention sink.
 _TOKENS_AT_ONCE = 1024
 _PIECES_AT_ONCE = 50  # A layer's matrix is rounded whole, and the head in parts.
-_PART_SIZES = 256, 16, 1  # In columns. Larger parts pass their errors on in larger products.
+_PART_SIZES = 256, 16, 1  # In columns. Nested parts pass their errors on in large products.
 
 
 class Compensation:
-    """How the columns of matrices that share these `inputs`, (token, column), cover for each other.
+    """Rounds the matrices that share one input, so that their columns' errors cancel.
 
     If the Hessian is L Lᵀ, a row's errors e cost |Lᵀe|². Term j of that holds only column j and
     those after it. So, rounding from the last column to the first, each can cancel its own term.
     """
 
     def __init__(self, inputs: Floats, token_weights: Floats, pool: Executor) -> None:
-        """`pool` reads the original weights."""
+        """`inputs` has the shape (token, column). The threads of `pool` read the weights."""
         others = np.einsum("tc,tc,t->c", inputs[1:], inputs[1:], token_weights[1:])
-        # Most of every token's attention rests on the first, the sink, so its error is in them all.
+        # Every token attends mostly to the first, the attention sink, so its error reaches all.
         # It counts as much as all others together, however large its activations are.
         sink_weight = others.sum() / (inputs[0] @ inputs[0] + 1e-10)
         sink = sink_weight * inputs[0] ** 2
         self._token_weights = np.concatenate([[sink_weight], token_weights[1:]], dtype=np.float32)
         self._inputs, self._pool = inputs, pool
         damping = _OWN_DAMPING * others + _MEDIAN_DAMPING * np.median(others) + _SINK_DAMPING * sink
-        self._importance = sink + others + damping + 1e-10  # A column may always be zero.
-        # The columns that matter most are rounded first, while the most are left to cover for them.
+        self._importance = sink + others + damping + 1e-10  # An input column may be all zeros.
+        # Important columns are rounded first, while many others are left to compensate for them.
         self._order = np.argsort(self._importance, kind="stable")
 
     def fit_scales(self, blocks: Bytes, kind: Type, original: Weight) -> None:
@@ -63,7 +63,7 @@ class Compensation:
             grid.set_levels(self._levels(self._columns(original, some), grid))
 
     def _columns(self, original: Weight, pieces: list[range]) -> Floats:
-        """Of consecutive pieces, in rounding order."""
+        """Read the original columns of these consecutive pieces, in order of importance."""
         top = pieces[0].start
         columns = np.empty((len(self._order), pieces[-1].stop - top), np.float32)
 
@@ -75,11 +75,11 @@ class Compensation:
         return columns
 
     def _levels(self, columns: Floats, grid: Grid) -> Bytes:
-        """Once a column is rounded, its error takes its place in `columns`."""
+        """Choose each weight's level. This overwrites `columns` with the rounding errors."""
         levels = np.empty(columns.shape, np.uint8)
 
         def round_part(start: int, targets: Floats, depth: int) -> None:
-            """`targets` already make up for the errors of all columns after this part."""
+            """Round one part. `targets` already compensate for the errors of all later columns."""
             if depth == len(_PART_SIZES):
                 column = self._order[start]
                 levels[column], rounded = grid.nearest(column, targets[0])
@@ -96,7 +96,7 @@ class Compensation:
 
     @cached_property
     def _feedback(self) -> Floats:
-        """Lᵀ, with ones on its diagonal. All is done in place, since it is most of the memory."""
+        """Lᵀ, scaled to a unit diagonal. It takes most of the memory, so it is built in place."""
         hessian = np.zeros((len(self._order), len(self._order)), np.float32, order="F")
         for start in range(0, len(self._inputs), _TOKENS_AT_ONCE):
             tokens = slice(start, start + _TOKENS_AT_ONCE)

@@ -1,4 +1,4 @@
-"""The values that a K-quant's blocks can hold, and how a choice among them is packed."""
+"""Reads which values a K-quant's blocks can hold, and packs the chosen levels into them."""
 
 import numpy as np
 from gguf import GGML_QUANT_SIZES
@@ -13,7 +13,7 @@ TYPES = Type.Q4_K, Type.Q6_K
 
 
 class Grid:
-    """A weight is `lowest + level * step`. Each row has both for every group of columns."""
+    """The values that a matrix can hold: `lowest + level * step`, for each row and column group."""
 
     def __init__(self, blocks: Bytes, kind: Type) -> None:
         """`blocks` are a matrix's encoded rows."""
@@ -34,7 +34,7 @@ class Grid:
         self._inverses = 1 / np.where(self._steps, self._steps, np.float32(np.inf))
 
     def nearest(self, column: int, values: Floats) -> tuple[Floats, Floats]:
-        """For a value in each row, the nearest level and the weight that it stands for."""
+        """For one column's value in each row, return the nearest level and that level's weight."""
         group = column // self._group
         levels = np.rint((values - self._lowest[group]) * self._inverses[group])
         levels.clip(0, self._top_level, out=levels)
@@ -50,7 +50,7 @@ class Grid:
 
 
 def _packed(levels: Bytes, bits: int, run: int) -> Bytes:
-    """(row, block, byte). Runs of columns share their bytes, with the first in the lowest bits."""
+    """Pack levels as (row, block, byte). Runs of columns share bytes, lowest bits first."""
     rows, shifts = levels.shape[1], np.arange(0, 8, bits, dtype=np.uint8)
     runs = levels.reshape(-1, len(shifts), run, rows)
     packed: Bytes = np.bitwise_or.reduce(runs << shifts[:, None, None], axis=1)

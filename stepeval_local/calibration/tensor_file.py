@@ -1,4 +1,4 @@
-"""A GGUF file whose tensors are read and replaced where they lie."""
+"""Reads and replaces the tensors of a GGUF file in place."""
 
 import os
 from contextlib import closing
@@ -27,7 +27,7 @@ class TensorFile:
         return self._specs[name].shape[0]
 
     def blocks(self, name: str) -> NDArray[np.uint8]:
-        """A tensor's encoded rows."""
+        """Read a tensor's encoded rows."""
         extent, shape = self._extents[name], self._specs[name].shape
         content = np.fromfile(self._path, np.uint8, extent.size, offset=extent.offset)
         return content.reshape(*shape[:-1], -1)
@@ -39,7 +39,7 @@ class TensorFile:
         return values
 
     def replace(self, name: str, blocks: NDArray[np.uint8]) -> None:
-        """The tensor is on disk when this returns."""
+        """Overwrite a tensor, and wait until it is on disk."""
         with self._path.open("r+b") as file:
             file.seek(self._extents[name].offset)
             file.write(blocks.data)

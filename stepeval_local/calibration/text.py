@@ -1,4 +1,4 @@
-"""What a model is calibrated on: its prompt, the cases that ship with us, and its own answers."""
+"""Builds the calibration text: the prompt, the packaged sample cases and the model's answers."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -36,7 +36,7 @@ class Exchange:
 
 @dataclass(frozen=True)
 class CalibrationText:
-    """Its arrays have a row for each token: the prefix once, and then every exchange."""
+    """The text to calibrate on. Each array has a row a token: the prefix, then each exchange."""
 
     prefix: list[int]
     exchanges: list[Exchange]
@@ -60,7 +60,7 @@ class CalibrationText:
         return np.array(weights, np.float32)
 
     def sequences(self) -> Iterator[tuple[int, range]]:
-        """How many tokens of the prefix come before each sequence, and its own rows."""
+        """Yield, for each sequence, how many prefix tokens come before it, and its own rows."""
         rows = range(len(self.prefix))
         if rows:
             yield 0, rows
@@ -70,7 +70,7 @@ class CalibrationText:
 
 
 def calibration_cases() -> list[Case]:
-    """Sound and broken ones take turns, so that the first few are as varied as all."""
+    """Load the sample cases. Valid and broken plans alternate, so the first few are varied too."""
     lines = (resources.files(__package__) / "cases.jsonl").read_bytes().splitlines()
     return [Case(**json.loads(line)) for line in lines]
 
@@ -78,7 +78,10 @@ def calibration_cases() -> list[Case]:
 def answered_text(
     file: ModelFile, machine: Resources, answers: dict[int, list[int]], save: Callable[[], None]
 ) -> CalibrationText:
-    """`answers` has those that are known, by the case's index. `save` follows each new one."""
+    """Have the model answer the sample cases, and return the whole calibration text.
+
+    `answers` holds the known answers by case index. New ones are added, each followed by `save()`.
+    """
     runtime = Runtime(file, machine, LONGEST_ANSWER, prefix_folder=None)
     finished: Queue[tuple[int, Completion] | None] = Queue()
 

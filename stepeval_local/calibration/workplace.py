@@ -1,4 +1,4 @@
-"""The hidden folder in which a calibration keeps its draft and notes how far it has come."""
+"""Keeps a calibration's draft and progress in a hidden folder, so that it can resume."""
 
 import shutil
 from contextlib import suppress
@@ -13,9 +13,9 @@ from stepeval_local.calibration.text import CalibrationText
 
 @dataclass
 class Notes:
-    job: str  # All that the result depends on. Another job's draft is of no use.
+    job: str  # Identifies the inputs. A draft that was made from other inputs is discarded.
     answers: dict[int, list[int]] = field(default_factory=dict)  # By the case's index.
-    text: CalibrationText | None = None  # Once every case has its answer.
+    text: CalibrationText | None = None  # Set once every case has its answer.
     stages_done: int = 0
 
 
@@ -38,7 +38,7 @@ class Workplace:
             scratch.write_bytes(msgspec.json.encode(self.notes))
 
     def deliver(self) -> None:
-        """Make the draft the target."""
+        """Move the finished draft to the target path, and remove the folder."""
         if self._target.exists():
             shutil.copymode(self._target, self.draft)
         rename(self.draft, self._target)

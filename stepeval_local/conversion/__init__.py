@@ -1,1 +1,1 @@
-"""Checkpoint in, GGUF out."""
+"""Converts a Hugging Face checkpoint to GGUF files."""

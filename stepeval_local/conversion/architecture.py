@@ -1,4 +1,4 @@
-"""A model's shape, read from `config.json`, and the tensors that the shape calls for."""
+"""Reads a model's shape from `config.json`, and lists the tensors that it must have."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -48,7 +48,7 @@ class Architecture(ModelShape):
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
-        """Absent settings take the defaults that transformers gives them."""
+        """Read `config.json`. Missing settings get the defaults that transformers gives them."""
         family = _family(config)
         config = {**_DEFAULTS.get(family, {}), **config}
         rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
@@ -115,7 +115,9 @@ def _family(config: Mapping[str, Any]) -> str:
     name = (config.get("architectures") or [config.get("model_type")])[0]
     family = _FAMILIES.get(name, name)
     if family not in _FAMILIES.values():
-        raise CheckpointError(f"its architecture is {name}; only {', '.join(_FAMILIES)} convert")
+        raise CheckpointError(
+            f"its architecture is {name}, and only {', '.join(_FAMILIES)} can be converted"
+        )
     return str(family)
 
 
@@ -140,7 +142,7 @@ def _refuse_other_rope_layers(config: Mapping[str, Any], architecture: Architect
         is_usual = config.get("no_rope_layer_interval", _NO_ROPE_INTERVAL) == _NO_ROPE_INTERVAL
     if not is_usual:
         raise CheckpointError(
-            "it leaves rope out of other layers than every fourth, which is not implemented"
+            "its layers without rope are not every fourth one, and only that pattern is implemented"
         )
 
 

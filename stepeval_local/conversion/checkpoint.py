@@ -1,4 +1,4 @@
-"""A checkpoint folder, read as untrusted data and checked before anything is written."""
+"""Reads a checkpoint folder as untrusted data, and checks it before anything is written."""
 
 import json
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from stepeval_local.protocol.prompt import Prompt
 
 _INDEX = "model.safetensors.index.json"
 _SINGLE_SHARD = "model.safetensors"
-# All that conversion reads besides the weights.
+# The files that conversion reads, besides the weights.
 SMALL_FILES = (
     "adapter_config.json",
     "chat_template.jinja",
@@ -33,7 +33,7 @@ SMALL_FILES = (
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """All but the weights, so that a download can be refused before it gets long."""
+    """A checkpoint without its weights, so that a bad one is refused before the long download."""
 
     folder: Path
     name: str
@@ -132,7 +132,7 @@ def _read_json(path: Path, optional: bool = False) -> dict[str, Any]:
 
 
 def _special_tokens(folder: Path, settings: dict[str, Any]) -> dict[str, str]:
-    """The tokens that a chat template may name, such as `eos_token`."""
+    """Return the tokens that a chat template may name, such as `eos_token`."""
     named = _read_json(folder / "special_tokens_map.json", optional=True) | settings
     tokens = {key: named.get(key) for key in ("bos_token", "eos_token", "pad_token", "unk_token")}
     return {
@@ -157,7 +157,7 @@ def _chat_template(folder: Path, settings: dict[str, Any]) -> str:
 def _token_ids(
     role: str, tokenizer: Tokenizer, special_tokens: dict[str, str], *configs: dict[str, Any]
 ) -> list[int]:
-    """The tokenizer's token for this role, then those of the first config that names any."""
+    """Return the "bos" or "eos" ids: the tokenizer's, then those of the first config with any."""
     text = special_tokens.get(f"{role}_token")
     ids = [tokenizer.tokens.index(text)] if text in tokenizer.tokens and text else []
     key = f"{role}_token_id"

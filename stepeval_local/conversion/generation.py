@@ -1,4 +1,4 @@
-"""What `generation_config.json` would do to the model card's greedy decoding."""
+"""Checks `generation_config.json` for settings that would change greedy decoding."""
 
 import math
 from collections.abc import Mapping
@@ -28,7 +28,7 @@ _UNIMPLEMENTED = {
 
 
 def repetition_penalty(settings: Mapping[str, Any]) -> float:
-    """The one setting that we apply too. A checkpoint that needs another is refused."""
+    """Return the repetition penalty. Refuse any other setting that would change the answers."""
     for name, off in _UNIMPLEMENTED.items():
         if settings.get(name) not in (None, off):
             raise CheckpointError(

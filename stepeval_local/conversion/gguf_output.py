@@ -1,4 +1,4 @@
-"""One GGUF file being written: its header, its tensors in order, and last its digests."""
+"""Writes one GGUF file: the header, the tensors in order, and finally the digests."""
 
 import dataclasses
 import hashlib
@@ -64,7 +64,7 @@ def seal_again(path: Path, checkpoint: Checkpoint, data_offset: int) -> None:
 
 
 def _sealed(header: bytes, source: Checkpoint, tensor_digest: str) -> bytes:
-    """The fingerprint names the judge: the same weights give the same one, from anywhere."""
+    """Fill in the header's digests. The fingerprint does not depend on the model's name or path."""
     parts: list[object] = [
         tensor_digest,
         dataclasses.asdict(source.architecture),
@@ -73,7 +73,8 @@ def _sealed(header: bytes, source: Checkpoint, tensor_digest: str) -> bytes:
         source.special_tokens,
         source.end_tokens,
     ]
-    parts += [source.repetition_penalty] if source.repetition_penalty != 1 else []
+    if source.repetition_penalty != 1:
+        parts.append(source.repetition_penalty)
     fingerprint = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
     return stamp.sealed(header, fingerprint, tensor_digest)
 

@@ -1,4 +1,4 @@
-"""The type of each tensor in each quantization, as llama.cpp's `llama-quant.cpp` chooses it."""
+"""Chooses each tensor's type in each quantization, as llama.cpp's `llama-quant.cpp` does."""
 
 import math
 from dataclasses import fields
@@ -14,7 +14,7 @@ FILE_TYPES = {
     "q8_0": LlamaFileType.MOSTLY_Q8_0,
     "bf16": LlamaFileType.MOSTLY_BF16,
 }
-# What a type gives way to when rows are not a whole number of its blocks.
+# The type to fall back on when a row is not a whole number of blocks.
 _NARROWER = {Type.Q4_K: Type.Q5_0, Type.Q6_K: Type.Q8_0, Type.Q5_0: Type.F16, Type.Q8_0: Type.F16}
 
 
@@ -36,7 +36,7 @@ def tensor_size(spec: TensorSpec, kind: Type) -> int:
 
 
 def sized(architecture: Architecture, quant: str) -> SizedShape:
-    """The model as it will be once it is converted."""
+    """Return the model's shape, with the size that its weights will have once converted."""
     sizes = {s: tensor_size(s, tensor_type(s, architecture, quant)) for s in architecture.tensors()}
     in_layers = sum(size for spec, size in sizes.items() if spec.layer is not None)
     return SizedShape(
@@ -48,7 +48,7 @@ def sized(architecture: Architecture, quant: str) -> SizedShape:
 
 
 def file_size(architecture: Architecture, quant: str) -> int:
-    """The size of the GGUF, with an allowance for its tokenizer."""
+    """Estimate the size of the GGUF file, including its tokenizer."""
     return sized(architecture, quant).weight_bytes + 64 * architecture.vocabulary
 
 

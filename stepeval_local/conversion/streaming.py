@@ -1,4 +1,4 @@
-"""The streaming pass: each piece of a tensor is read once and quantized for every output."""
+"""Converts in one pass: each piece of a tensor is read once and quantized for every output."""
 
 import math
 import os

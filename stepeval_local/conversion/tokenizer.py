@@ -1,4 +1,4 @@
-"""A checkpoint's tokenizer, in the terms that llama.cpp needs."""
+"""Translates a checkpoint's tokenizer into the form that llama.cpp needs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -44,16 +44,15 @@ class Tokenizer:
         model = tokenizer["model"]
         pre_tokenizer = _pre_tokenizer(tokenizer)
         if not model["merges"]:
-            raise CheckpointError(
-                "its tokenizer.json has no merges, so it is not a whole tokenizer"
-            )
+            raise CheckpointError("its tokenizer.json has no merges, so it is incomplete")
         entries = {index: (text, TokenType.NORMAL) for text, index in model["vocab"].items()}
         added = {token["id"]: token for token in tokenizer.get("added_tokens", [])}
         added |= {int(key): token for key, token in config.get("added_tokens_decoder", {}).items()}
         for index, token in added.items():
             if any(token.get(flag) for flag in ("lstrip", "rstrip", "single_word")):
                 raise CheckpointError(
-                    f"its token {token['content']} has unsupported matching rules"
+                    f"its token {token['content']} sets lstrip, rstrip or single_word, "
+                    "which is not implemented"
                 )
             kind = TokenType.CONTROL if token.get("special") else TokenType.USER_DEFINED
             entries[index] = (token["content"], kind)

@@ -1,4 +1,4 @@
-"""The tensors in a checkpoint's safetensors shards, read a few rows at a time."""
+"""Reads the tensors in a checkpoint's safetensors shards, a few rows at a time."""
 
 import math
 from collections.abc import Iterable
@@ -22,14 +22,14 @@ class Weight:
     stored: LocalTensor
 
     def pieces(self) -> list[range]:
-        """Its rows, in parts that are quick to read and hold whole heads."""
+        """Split the rows into ranges that are quick to read and never split an attention head."""
         *outer, width = self.spec.shape
         rows, head = range(math.prod(outer)), self.spec.interleave_heads_of or 1
         step = max(1, _PIECE_VALUES // width // head) * head
         return [rows[start : start + step] for start in rows[::step]]
 
     def read_rows(self, rows: range) -> NDArray[np.float32]:
-        """These rows, in llama.cpp's order. They must be whole heads."""
+        """Read these rows, in llama.cpp's order. The range must not split an attention head."""
         dtype, width = np.dtype(_STORED_AS[self.stored.dtype]), self.spec.shape[-1]
         place = self.stored.data_range
         offset = place.offset + rows.start * width * dtype.itemsize
@@ -47,12 +47,12 @@ class Weight:
 
 
 def find_weights(shards: Iterable[Path], architecture: Architecture) -> list[Weight]:
-    """Every tensor that the architecture needs, and a refusal if the shards hold any other."""
+    """Find every tensor that the architecture needs. Refuse shards that hold any other."""
     stored: dict[str, LocalTensor] = {}
     for shard in shards:
         tensors = _read_shard(shard)
         if twice := tensors.keys() & stored.keys():
-            raise CheckpointError(f"two shards hold {min(twice)}")
+            raise CheckpointError(f"two shards hold the same tensor, {min(twice)}")
         stored |= tensors
     weights = [_match(spec, stored.pop(spec.source_name, None)) for spec in architecture.tensors()]
     if (head := stored.pop("lm_head.weight", None)) and not _is_copy(head, weights[0]):
@@ -63,7 +63,7 @@ def find_weights(shards: Iterable[Path], architecture: Architecture) -> list[Wei
     # transformers ignores cached rope frequencies too.
     unknown = [name for name in stored if not name.endswith(".inv_freq")]
     if unknown:
-        raise CheckpointError(f"it has a tensor that config.json does not explain: {unknown[0]}")
+        raise CheckpointError(f"it has a tensor that config.json does not call for: {unknown[0]}")
     return weights
 
 
@@ -93,12 +93,12 @@ def _match(spec: TensorSpec, stored: LocalTensor | None) -> Weight:
     if stored is None:
         raise CheckpointError(f"the tensor {name} is missing")
     if stored.dtype not in _STORED_AS:
-        raise CheckpointError(f"{name} is {stored.dtype}; only bf16, f16 and f32 weights convert")
+        raise CheckpointError(
+            f"{name} is {stored.dtype}, and only bf16, f16 and f32 weights can be converted"
+        )
     if stored.shape != spec.shape:
         raise CheckpointError(f"{name} has the shape {stored.shape}; config.json says {spec.shape}")
-    if (
-        stored.data_range.size
-        != math.prod(spec.shape) * np.dtype(_STORED_AS[stored.dtype]).itemsize
-    ):
+    expected_bytes = math.prod(spec.shape) * np.dtype(_STORED_AS[stored.dtype]).itemsize
+    if stored.data_range.size != expected_bytes:
         raise CheckpointError(f"{name} has more or fewer bytes than its shape needs")
     return Weight(spec, stored)

@@ -1,1 +1,1 @@
-"""What a GGUF file says about itself."""
+"""The metadata of a GGUF file: its keys, the model's shape, and reading them."""

@@ -1,4 +1,4 @@
-"""What a GGUF file says about itself, read without loading its weights."""
+"""Reads a GGUF file's metadata without loading its weights."""
 
 import json
 from contextlib import closing
@@ -50,10 +50,10 @@ class ModelFile:
         return quant_in_words(self.quant, self.calibrated)
 
     def is_intact(self) -> bool:
-        """Reads the whole file. One with no checksum cannot be shown to have changed."""
-        return not self.tensor_digest or self.tensor_digest == sha256_of(
-            self.path, self.data_offset
-        )
+        """Check the tensors against their checksum. A file that has none counts as intact."""
+        if not self.tensor_digest:
+            return True
+        return self.tensor_digest == sha256_of(self.path, self.data_offset)
 
     def judge_info(self, max_tokens: int, device: str) -> JudgeInfo:
         return JudgeInfo(
@@ -84,7 +84,7 @@ def read_model_file(path: Path) -> ModelFile:
 
 
 def _describe(path: Path, header: Header) -> ModelFile:
-    """A file from another converter lacks the `stepeval` keys, and llama.cpp's own stand in."""
+    """Read the header. Where another converter wrote no `stepeval` keys, use llama.cpp's own."""
     if (header.integer(stamp.FORMAT_KEY) or 0) > stamp.FORMAT:
         raise ValueError("a newer stepeval-local wrote it. Upgrade, or convert again")
     # llama.cpp's quantizer keeps our keys, though they then describe other tensors.
@@ -134,7 +134,7 @@ def _shape(path: Path, header: Header) -> SizedShape:
         raise ValueError("its tokenizer is not a byte-level BPE, as Qwen3's is")
     tensors = header.tensors()
     if "token_embd.weight" not in tensors:
-        raise ValueError("it holds no model's weights")
+        raise ValueError("it holds no model weights")
     if max(tensor.offset + tensor.size for tensor in tensors.values()) > path.stat().st_size:
         raise ValueError("the file is cut short. Convert or copy it again")
     width = _required(header, f"{family}.embedding_length")

@@ -16,17 +16,17 @@ class ModelShape:
 
     @property
     def cell_bytes_per_layer(self) -> int:
-        """One token's key and value in the KV cache, in float16."""
+        """The bytes that one token's key and value take in a layer's KV cache, in float16."""
         return 2 * 2 * self.kv_heads * self.head_size
 
 
 @dataclass(frozen=True)
 class SizedShape(ModelShape):
-    """With the size of the weights at one quantization."""
+    """A model's dimensions, with the size of its weights at one quantization."""
 
     weight_bytes: int
-    layer_bytes: int  # The mean.
-    embedding_bytes: int  # Those that only the input needs, and which stay on the host.
+    layer_bytes: int  # The mean size of a layer.
+    embedding_bytes: int  # Input embeddings, which stay on the host. 0 if they are also the head.
 
 
 QWEN3_8B_Q4_K_M = SizedShape(

@@ -1,4 +1,4 @@
-"""The keys that conversion adds to a GGUF so that one file is the whole judge."""
+"""The keys that conversion adds to a GGUF file, so that judging needs no other file."""
 
 import hashlib
 from pathlib import Path
@@ -17,7 +17,7 @@ REPETITION_PENALTY = "stepeval.repetition_penalty"
 NORMALIZE_NFC = "stepeval.normalize_nfc"
 SPECIAL_TOKENS = "stepeval.special_tokens"
 
-# The digests are known only after the tensors, so the header holds their places.
+# A placeholder: the header is written before the tensors, so the digests are filled in later.
 BLANK_DIGEST = "-" * 64
 
 

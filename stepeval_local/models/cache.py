@@ -1,6 +1,6 @@
-"""Where converted models and saved prompt states are kept.
+"""Lays out the cache of converted models and saved prompt states.
 
-The home may be a folder that holds a user's own files too, so ours are known by their whole path:
+STEPEVAL_HOME may hold a user's own files too, so ours are recognized by their whole path:
 models/NAME-DIGEST/state-DIGEST/PROMPT/[calibrated/]NAME-QUANT.gguf.
 """
 
@@ -17,7 +17,7 @@ from stepeval_local._util import defaults
 from stepeval_local.protocol.prompt import Prompt
 
 CALIBRATED = "calibrated"
-_DIGEST = "[0-9a-f]" * 12  # As a glob and as a regular expression.
+_DIGEST = "[0-9a-f]" * 12  # This works both as a glob and as a regular expression.
 
 
 def home() -> Path:
@@ -46,7 +46,7 @@ def file_name(name: str, quant: str) -> str:
 
 
 def conversions_in(folder: Path) -> list[Path]:
-    """The GGUF files that we wrote in a model's folder, and what unfinished ones have left."""
+    """List the GGUF files that we wrote in a model's folder, and the remains of unfinished ones."""
     stem = re.escape(folder.name.rpartition("-")[0])
     gguf = rf"{stem}-({'|'.join(defaults.QUANTS).upper()})\.gguf"
     ours = re.compile(
@@ -58,14 +58,14 @@ def conversions_in(folder: Path) -> list[Path]:
 
 
 def note_download(folder: Path, repository: str, revision: str) -> None:
-    """The hub's cache is shared with other programs, and we may free only what we used of it."""
+    """Record that we used this download. Other programs share the hub's cache, so we must know."""
     with suppress(OSError):  # A conversion into another folder needs no cache.
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"download-{revision}").write_text(repository, encoding="utf-8")
 
 
 def download_notes(folder: Path) -> dict[Path, tuple[str, str]]:
-    """Each note, with its repository and revision."""
+    """Return the repository and revision of each recorded download, by the note's path."""
     return {
         note: (note.read_text(encoding="utf-8"), note.name.removeprefix("download-"))
         for note in folder.glob(f"download-{'[0-9a-f]' * 40}")

@@ -1,4 +1,4 @@
-"""Getting a checkpoint from the Hugging Face hub, and saying truly why not."""
+"""Downloads a checkpoint from the Hugging Face hub, and reports the real cause of a failure."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -29,7 +29,7 @@ class HubRepository:
         return Path(constants.HF_HUB_CACHE) / repo_folder_name(repo_id=self.name, repo_type="model")
 
     def on_disk(self) -> Checkpoint | None:
-        """The checkpoint, if an earlier download holds all of it. Makes no connection."""
+        """Return the checkpoint if it is already fully downloaded. This makes no connection."""
         with suppress(OSError, ValueError, CheckpointError):
             folder = Path(
                 snapshot_download(
@@ -45,9 +45,9 @@ class HubRepository:
         return None
 
     def download(self, approve: Callable[[Checkpoint, int], None]) -> Checkpoint:
-        """Fetch the small files, let `approve` see them and the weights' size, then the weights."""
+        """Fetch the small files, call `approve(checkpoint, bytes_to_fetch)`, then the weights."""
         with self._online():
-            # This fails where a fetch would fall back on the cache.
+            # If the hub is unreachable, this raises an error. A fetch would silently use the cache.
             self._pending_bytes(SMALL_FILES, self._revision)
             folder = self._fetch(SMALL_FILES, self._revision)
         checkpoint = open_checkpoint(folder, self.name, folder.name)
@@ -60,11 +60,11 @@ class HubRepository:
         return checkpoint
 
     def _remove_stranded(self) -> None:
-        """The hub's client neither resumes nor removes what a killed download left."""
+        """Delete the partial files of a killed download, which the hub's client never reuses."""
         locks = self.download_folder.parent / ".locks" / self.download_folder.name
         for part in self.download_folder.glob("blobs/*.incomplete"):
             lock = FileLock(locks / f"{part.name.partition('.')[0]}.lock")
-            with suppress(OSError), lock.acquire(blocking=False):  # Held means still under way.
+            with suppress(OSError), lock.acquire(blocking=False):  # A live download holds it.
                 part.unlink()
 
     def _fetch(
@@ -96,7 +96,7 @@ class HubRepository:
         except (OSError, ValueError, RuntimeError, httpx2.HTTPError) as error:
             raise StepEvalError(
                 f"Cannot get {self.name}: {_true_cause(error)}.\n"
-                "Ways out:\n"
+                "What you can do:\n"
                 "  - If the model is private or gated, get access on huggingface.co and run "
                 "`hf auth login`.\n"
                 "  - Copy the checkpoint or a converted file here and pass --model FOLDER or "
@@ -108,7 +108,7 @@ class HubRepository:
 
 
 def _hidden_bar(advance: Callable[[int], object]) -> Any:
-    """The client would draw three bars a call. Only its count of bytes on disk is passed on."""
+    """Return a tqdm class that draws nothing, and passes the downloaded bytes to `advance`."""
 
     class Hidden(tqdm):
         def __init__(self, *arguments: Any, **options: Any) -> None:
@@ -123,7 +123,7 @@ def _hidden_bar(advance: Callable[[int], object]) -> Any:
 
 
 def _true_cause(error: BaseException) -> str:
-    """The client wraps most failures in one that blames the connection."""
+    """Describe the underlying error. The client reports most failures as connection errors."""
     cause: BaseException | None = error
     while cause:
         if isinstance(cause, errors.RevisionNotFoundError):
@@ -131,9 +131,9 @@ def _true_cause(error: BaseException) -> str:
         if isinstance(cause, errors.HfHubHTTPError):
             status = cause.response.status_code
             meaning = {
-                401: "it is no folder here, and the hub has no such model or wants a login",
+                401: "it is not a local folder, and the hub has no such model or wants a login",
                 403: "the hub refused access",
-                404: "it is no folder here, and the hub has no such model",
+                404: "it is not a local folder, and the hub has no such model",
             }.get(status, "the hub failed to answer")
             return f"{meaning} (HTTP {status})"
         if isinstance(cause, errors.OfflineModeIsEnabled):

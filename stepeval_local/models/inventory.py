@@ -1,4 +1,4 @@
-"""The models on this machine, and freeing them. Only what we made or used is among them."""
+"""Lists and removes the models on this machine. Only files that we made or used are included."""
 
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
@@ -30,10 +30,10 @@ class Stored:
 @dataclass
 class StoredModel:
     name: str
-    folders: list[Path] = field(default_factory=list)  # Ours, in the cache.
+    folders: list[Path] = field(default_factory=list)  # Its folders in our cache.
     conversions: list[Stored] = field(default_factory=list)
     downloads: list[Stored] = field(default_factory=list)
-    hub_files: set[CachedFileInfo] = field(default_factory=set)  # Those of `downloads`.
+    hub_files: set[CachedFileInfo] = field(default_factory=set)  # The files in `downloads`.
 
     @property
     def files(self) -> list[Stored]:
@@ -55,19 +55,22 @@ def stored_models() -> list[StoredModel]:
 
 
 def remove_model(name: str, download_only: bool = False) -> list[Stored]:
-    """Return what was deleted."""
+    """Delete a model's files, or only its download. Return what was deleted."""
     model = _named(name)
     with ExitStack() as locks:
         try:
             for folder in model.folders:
                 locks.enter_context(FileLock(folder / "lock").acquire(blocking=False))
         except Timeout as error:
-            raise StepEvalError(f"Another process is converting {model.name}.") from error
+            raise StepEvalError(
+                f"Another process is converting {model.name}. Try again when it has finished."
+            ) from error
         if model.hub_files:
             scan_cache_dir().delete_files(*model.hub_files).execute()
         for folder in model.folders:
             cache.delete(cache.download_notes(folder))
-            cache.delete([] if download_only else cache.conversions_in(folder))
+            if not download_only:
+                cache.delete(cache.conversions_in(folder))
     if download_only:
         return model.downloads
     cache.delete(folder / "lock" for folder in model.folders)
@@ -76,17 +79,19 @@ def remove_model(name: str, download_only: bool = False) -> list[Stored]:
 
 def _named(name: str) -> StoredModel:
     models = stored_models()
+    if not models:
+        raise InputError(f"There is no {name} to remove: no model is stored on this machine.")
     found = [model for model in models if model.name == name] or [
         model for model in models if model.name.rpartition("/")[2].casefold() == name.casefold()
     ]
     if len(found) != 1:
-        known = ", ".join(model.name for model in found or models) or "none"
-        raise InputError(f"{name} does not name one stored model. They are: {known}.")
+        known = ", ".join(model.name for model in found or models)
+        raise InputError(f"{name} does not match exactly one stored model. Choose from: {known}.")
     return found[0]
 
 
 def _read_folder(folder: Path) -> tuple[str, list[Stored], set[str]]:
-    """The model's name, its files, and the revisions on the hub that were used for them."""
+    """Return the model's name, its converted files, and the hub revisions that they came from."""
     name, conversions, revisions = folder.name.rpartition("-")[0], [], set()
     for repository, revision in cache.download_notes(folder).values():
         name = repository
@@ -94,7 +99,8 @@ def _read_folder(folder: Path) -> tuple[str, list[Stored], set[str]]:
     for path in cache.conversions_in(folder):
         size = path.stat().st_size
         if path.suffix != ".gguf":
-            conversions += [Stored("unfinished", size, path)] if size else []
+            if size:
+                conversions.append(Stored("unfinished", size, path))
             continue
         try:
             file = read_model_file(path)
@@ -103,7 +109,8 @@ def _read_folder(folder: Path) -> tuple[str, list[Stored], set[str]]:
             continue
         name = file.name
         conversions.append(Stored(file.quant, size, path, file.calibrated))
-        revisions |= {file.revision} if file.revision else set()
+        if file.revision:
+            revisions.add(file.revision)
     return name, conversions, revisions
 
 
@@ -119,7 +126,7 @@ def _add_downloads(model: StoredModel, commits: set[str], hub: HFCacheInfo) -> N
 
 
 def _read_by_us(revision: CachedRevisionInfo) -> set[CachedFileInfo]:
-    """Another program fetched any other files."""
+    """Return the files that conversion reads. Any others were fetched by another program."""
     names = set(SMALL_FILES)
     with suppress(CheckpointError, LookupError):
         names.update(shards_in(revision.snapshot_path))

@@ -1,4 +1,4 @@
-"""From what `--model` says to one GGUF file."""
+"""Resolves `--model` to one GGUF file, and converts a checkpoint if necessary."""
 
 import os
 from dataclasses import replace
@@ -21,7 +21,7 @@ def locate(
     prompt: PromptChoice = None,
     conversion: Conversion = _BY_DEFAULT,
 ) -> ModelFile:
-    """The file to judge with, and in it the prompt that was asked for."""
+    """Return the file to judge with. Its `prompt` is the given one, or else the file's own."""
     chosen = load_prompt(prompt)
     file = obtain(os.fspath(model or default_model()), quant, chosen, conversion)
     return replace(file, prompt=chosen or file.required_prompt)
@@ -30,7 +30,7 @@ def locate(
 def obtain(
     model: str, quant: str | None, prompt: Prompt | None, conversion: Conversion = _BY_DEFAULT
 ) -> ModelFile:
-    """The model's file, downloaded and converted first if need be."""
+    """Return the model's file, after downloading and converting it if necessary."""
     if found := ready_file(model, quant, prompt, conversion):
         return found
     quants = [(quant or defaults.QUANT).lower()]
@@ -41,7 +41,7 @@ def obtain(
 def ready_file(
     model: str, quant: str | None, prompt: Prompt | None, conversion: Conversion
 ) -> ModelFile | None:
-    """The file that would judge, or None if it has yet to be made."""
+    """Return the file that a run would use, or None if it must be converted first."""
     found = find_converted(model, quant, prompt, conversion.calibration)
     if found and (named_files(model) or not _should_calibrate(model, found, conversion)):
         return found
@@ -51,13 +51,13 @@ def ready_file(
 def find_converted(
     model: str, quant: str | None, prompt: Prompt | None = None, calibration: bool = True
 ) -> ModelFile | None:
-    """A file that is already there. With `calibration`, a calibrated one is preferred."""
+    """Find a file that is already converted. With `calibration`, prefer a calibrated one."""
     if files := named_files(model):
         file = _choose(files, quant, model)
         if file.calibrated and not calibration:
             raise InputError(
                 f"{file.path} is calibrated, so it cannot judge with --no-calibration. "
-                "Leave that option out, or name another file."
+                "Remove that option, or name another file."
             )
         return file
     source, quant = ModelSource(model), quant or defaults.QUANT
@@ -66,28 +66,28 @@ def find_converted(
 
 
 def calibrated_files(model: str, quant: str | None, prompt: PromptChoice) -> list[ModelFile]:
-    """All those in the cache that could judge with this checkpoint and prompt."""
+    """List the calibrated files in the cache that fit this checkpoint and prompt."""
     cached = ModelSource(model).cached(quant or defaults.QUANT, load_prompt(prompt), True)
     return [*map(read_model_file, cached)]
 
 
 def named_files(model: str) -> list[Path]:
-    """The GGUF files that `model` names. There are none if it names a checkpoint."""
+    """List the GGUF files that `model` names. There are none if it names a checkpoint."""
     path = Path(model).expanduser()
     if path.is_file():
         return [path]
-    # Not the "._" twins that macOS leaves on a USB stick.
+    # Skip the "._" metadata files that macOS leaves on a USB stick.
     return [] if (path / "config.json").exists() else sorted(path.glob("[!.]*.gguf"))
 
 
 def _should_calibrate(model: str, cached: ModelFile, conversion: Conversion) -> bool:
-    """A plain file gives way to a calibrated one, unless that would need a download."""
+    """Whether to make a calibrated file beside this one. No, if that would need a download."""
     if cached.calibrated or not conversion.calibrates(cached.quant):
         return False
     if ModelSource(model).is_on_disk(cached.revision):
         log.warning(
-            "The converted %s is not calibrated, so a calibrated file is made beside it. "
-            "To judge with it as it is, pass --no-calibration.",
+            "The converted %s is not calibrated, so a calibrated file will be made beside it. "
+            "To judge with the existing file instead, pass --no-calibration.",
             cached.name,
         )
         return True
@@ -95,7 +95,8 @@ def _should_calibrate(model: str, cached: ModelFile, conversion: Conversion) -> 
         "The converted %s is not calibrated, so its verdicts are further from the full model's. "
         "To download the checkpoint again and calibrate it, run `stepeval-local convert %s "
         "--quant q4_k_m`, with any --prompt that you judge with.",
-        *(cached.name, model),
+        cached.name,
+        model,
     )
     return False
 

@@ -1,4 +1,4 @@
-"""A checkpoint's source, and its conversion into a folder or the cache."""
+"""Converts a hub repository or a checkpoint folder, into the cache or a given folder."""
 
 import re
 from collections import Counter
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from stepeval_local.conversion.checkpoint import Checkpoint
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@\S+)?")
-_CONVERTER = 2  # Goes up when the same checkpoint would convert differently.
+_CONVERTER = 2  # Increase this when the same checkpoint would convert differently.
 _DOWNLOAD_BYTES_PER_MINUTE = 60 * 100e6 / 8  # At 100 Mbit/s.
 _CONVERTED_BYTES_PER_MINUTE = 1.3 * GIB  # On two cores.
 
@@ -34,7 +34,7 @@ class Conversion:
 
     calibration: bool = True
     resources: Resources = field(default_factory=Resources)  # For calibrating.
-    # May refuse a model by its size, before it is downloaded or converted.
+    # Raises an error if the model is too large, before it is downloaded or converted.
     check_fit: Callable[[SizedShape, Prompt], object] = lambda *_: None
 
     def calibrates(self, quant: str) -> bool:
@@ -58,7 +58,7 @@ class ModelSource:
         return cache.file_name(self.name, quant)
 
     def cached(self, quant: str, prompt: Prompt | None, calibrated: bool) -> list[Path]:
-        """The best file is first. One that stores another prompt serves only if one is given."""
+        """List the cached files, best first. With a `prompt`, any stored prompt will do."""
         exact = self._cache_path(quant, cache.prompt_folder(prompt), calibrated)
         pattern = self._cache_path(quant, "*", calibrated) if prompt else exact
         found = self._cache.glob(pattern.relative_to(self._cache).as_posix())
@@ -147,7 +147,7 @@ class ModelSource:
         return (folder / cache.CALIBRATED if calibrated else folder) / self.file_name(quant)
 
     def _state(self) -> str:
-        """Changes when a file that conversion reads does."""
+        """Return a folder name that changes whenever a file that conversion reads changes."""
         files = sorted(self.folder.iterdir()) if self.folder else []
         read = [f for f in files if f.suffix in (".json", ".jinja", ".md", ".safetensors")]
         stats = [(f.name, f.stat()) for f in read if f.is_file()]
@@ -169,7 +169,7 @@ def _approve(
     conversion: Conversion,
     downloads: dict[Path, int],
 ) -> None:
-    """Refuse work that cannot succeed, or else say what it will take."""
+    """Refuse a conversion that lacks memory or disk. Otherwise, log its size and duration."""
     from stepeval_local.calibration.cost import require_memory, rough_minutes
     from stepeval_local.conversion.quants import file_size, sized
 
@@ -187,7 +187,7 @@ def _approve(
     if is_calibrating and (minutes := rough_minutes(model, conversion.resources)) > 1:
         log.warning(
             "Calibration keeps the 4-bit file's verdicts close to the full model's. It takes "
-            "roughly %d min here, and goes on after an interruption. --no-calibration skips it.",
+            "roughly %d min here, and resumes after an interruption. --no-calibration skips it.",
             minutes,
         )
 
@@ -198,7 +198,11 @@ def _announce(name: str, download: int, size: int, folder: Path) -> None:
         log.warning(
             "Downloading %s (%s) and converting it (%s more on disk, in %s). "
             "This happens once, and takes about %d min at 100 Mbit/s.",
-            *(name, size_text(download), size_text(size), folder, max(1, round(minutes))),
+            name,
+            size_text(download),
+            size_text(size),
+            folder,
+            max(1, round(minutes)),
         )
     else:
         log.info("Converting %s (%s, in %s).", name, size_text(size), folder)

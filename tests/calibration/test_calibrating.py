@@ -128,7 +128,7 @@ def test_the_command_goes_on_after_it_was_killed():
         wait_until(lambda: any(Path("out").glob(".*.calibrating/draft")))
         kill(process)
     assert not list(Path("out").glob("*.gguf"))
-    assert "Going on" in run(*arguments).stderr
+    assert "Resuming the calibration" in run(*arguments).stderr
     [path] = Path("out").iterdir()
     assert read_model_file(path).is_intact()
 

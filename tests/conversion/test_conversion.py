@@ -193,7 +193,7 @@ def leave_only_pickles(folder):
         (config(use_sliding_window=True), "use_sliding_window"),
         (config(vocab_size=600), "only 600 embedding rows"),
         (config(intermediate_size=512), "has the shape"),
-        (config(num_hidden_layers=1), "does not explain"),
+        (config(num_hidden_layers=1), "does not call for"),
         (config(num_hidden_layers=10**9), "layers.2.input_layernorm.weight is missing"),
         (config(hidden_size="wide"), "hidden_size"),
         (write("adapter_config.json", "{}"), "adapter_config.json beside a whole model"),

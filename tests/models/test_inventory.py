@@ -29,7 +29,7 @@ def test_models_are_listed_and_really_freed(hub, home):
     assert "Fetching" not in run("convert", "--quant", "q8_0").stderr
     run("convert", folder, "--quant", "bf16")
     assert kinds() == {"rahmanidashti/StepEval": ["Q8_0", "download"], "mine": ["BF16"]}
-    assert "They are: " in run("models", "remove", "other", status=2).stderr
+    assert "Choose from: " in run("models", "remove", "other", status=2).stderr
     assert COMMIT in run("models", "remove", "stepeval", "--download-only").stdout
     assert sum(path.stat().st_size for path in files_in("hf")) < 10_000
     assert "Q8_0" in run("models").stdout
