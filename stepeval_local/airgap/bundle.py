@@ -1,4 +1,4 @@
-"""One folder that installs and judges on a machine with no network and no compiler."""
+"""Writes a bundle: one folder that installs on a machine with no network and no compiler."""
 
 import json
 import shutil
@@ -28,13 +28,13 @@ from stepeval_local.model_format.model_file import ModelFile
 from stepeval_local.models import cache
 from stepeval_local.models.locate import locate
 
-# pip travels too, because Debian's Python cannot put one in a new environment.
+# pip is bundled too, because Debian's Python cannot install it in a new environment.
 _PIP = Requirement("pip>=24")
 _SELF_TEST_TOKENS = 600
 
 
 def write_bundle(folder: Path, model: str | None, target: Target) -> None:
-    """Each stage keeps what an earlier run finished. The checksums come last, and mark it whole."""
+    """Write or resume a bundle. The checksums are written last, and mark it as complete."""
     _claim(folder, target)
     with sole_writer(folder / install.MANIFEST):
         wheel_folder = folder / "wheels"
@@ -54,7 +54,10 @@ def write_bundle(folder: Path, model: str | None, target: Target) -> None:
             wheel_folder, [_PIP, Requirement(f"{PROJECT}=={__version__}")], target
         )
         if unmet:
-            raise StepEvalError(f"No wheel in {wheel_folder} meets {unmet[0]} for {target}.")
+            raise StepEvalError(
+                f"No wheel in {wheel_folder} meets {unmet[0]} for {target}. "
+                "Put one there, and run this command again."
+            )
         _seal(folder, target, file, gguf, chosen)
 
 
@@ -77,7 +80,7 @@ def _claim(folder: Path, target: Target) -> None:
 
 
 def _fetch_wheels(folder: Path, target: Target) -> Requirement | None:
-    """Fetch all that can be, before any long work. Return the bindings if they must be built."""
+    """Download the wheels first. Return the llama-cpp-python requirement if it must be compiled."""
     needs = wheels.requirements(metadata.distribution(PROJECT), target)
     [bindings] = [need for need in needs if need.name == wheels.BINDINGS]
     is_there = wheels.BINDINGS in wheels.resolve(folder, [bindings], target)[0]
@@ -109,7 +112,10 @@ def _add_model(folder: Path, file: ModelFile) -> Path:
         with Judge(file.path, max_tokens=_SELF_TEST_TOKENS) as judge:
             test = make_self_test(judge)
         if not any(case["verdict"] for case in test["cases"]):
-            log.warning("This model was sure of no verdict, so the self-test checks only prompts.")
+            log.warning(
+                "The model gave no confident verdict on the sample cases, so the self-test "
+                "checks only how prompts are tokenized."
+            )
         _write(self_test_path(gguf), json.dumps(test).encode(), file.path)
     return gguf
 

@@ -1,7 +1,7 @@
 """Install this bundle of stepeval-local. It needs no network and no compiler."""
 
 # This file is copied into each bundle and run by whatever Python is there. So it imports only the
-# standard library, and stays readable to old versions, which must get as far as being refused.
+# standard library, and uses syntax that old versions can parse, so that they get a clear error.
 from __future__ import annotations
 
 import argparse
@@ -21,14 +21,14 @@ MANIFEST = "bundle.json"
 CHECKSUMS = "SHA256SUMS"
 _MARKER = ".stepeval-local"
 _WINDOWS = os.name == "nt"
-# Under the name `pip`, it refuses to install itself on Windows.
+# On Windows, pip refuses to install itself if it was started under the name `pip`.
 _PIP = """import runpy, sys
 sys.path.insert(0, sys.argv.pop(1))
 runpy.run_module("pip", run_name="__main__")"""
 
 
 class Refusal(Exception):
-    pass
+    """The bundle cannot be installed. The message says why."""
 
 
 def sha256(path: Path) -> str:
@@ -41,7 +41,10 @@ def sha256(path: Path) -> str:
 
 def checked_manifest(bundle: Path) -> dict[str, Any]:
     if not (bundle / CHECKSUMS).is_file():
-        raise Refusal(f"{CHECKSUMS} is missing, so the bundle is unfinished or not all here.")
+        raise Refusal(
+            f"{CHECKSUMS} is missing, so the bundle is unfinished or was only partly copied. "
+            "Finish packing it, or copy it again."
+        )
     lines = (bundle / CHECKSUMS).read_text(encoding="utf-8", errors="replace").splitlines()
     sums = {line[66:]: line[:64] for line in lines}
     faults = [
@@ -79,7 +82,10 @@ def check_prefix(prefix: Path, bundle: Path, manifest: dict[str, Any]) -> None:
     if prefix.exists() and any(prefix.iterdir()):
         marker = prefix / _MARKER
         if not marker.is_file() or marker.read_text() not in ("", manifest["python"]):
-            raise Refusal(f"{prefix} holds something else. Choose another --prefix.")
+            raise Refusal(
+                f"{prefix} already holds other files, or an installation for another Python. "
+                "Choose another --prefix."
+            )
     existing = next(path for path in (prefix, *prefix.parents) if path.exists())
     # Wheels unpack to about four times their size.
     sizes = [(bundle / name).stat().st_size for name in manifest["model"] + manifest["wheels"] * 4]
@@ -125,16 +131,16 @@ def install(bundle: Path, manifest: dict[str, Any], prefix: Path) -> Path:
     for name in manifest["runtime"]:
         shutil.copy(bundle / name, prefix / "Lib" / "site-packages" / "llama_cpp" / "lib")
 
-    models = prefix / "share" / "stepeval-local"  # Where `judge` looks when given no model.
+    # `judge` looks here when it is given no model.
+    models = prefix / "share" / "stepeval-local"
     models.mkdir(parents=True, exist_ok=True)
     names = [Path(name).name for name in manifest["model"]]
     for name, source in zip(names, manifest["model"]):  # noqa: B905
         shutil.copyfile(bundle / source, models / ".partial")
         (models / ".partial").replace(models / name)
     installed = models / ".installed"
-    for outdated in set(
-        installed.read_text("utf-8").split("\n") if installed.exists() else []
-    ) - set(names):
+    earlier = installed.read_text("utf-8").split("\n") if installed.exists() else []
+    for outdated in set(earlier) - set(names):
         (models / outdated).unlink(missing_ok=True)
     installed.write_text("\n".join(names), "utf-8")
     return scripts / "stepeval-local"
@@ -149,7 +155,7 @@ def put_on_path(command: Path) -> None:
     if found and Path(found).resolve().parent == command.resolve().parent:
         print("Installed. Run: stepeval-local judge FILE")
     else:
-        start = "& " if _WINDOWS else ""  # PowerShell runs a quoted path only after it.
+        start = "& " if _WINDOWS else ""  # PowerShell needs "&" to run a quoted path.
         print(
             f'Installed. Run: {start}"{command}" judge FILE\nOr put that folder first on your PATH.'
         )
@@ -162,7 +168,12 @@ def main() -> int:
     if _WINDOWS:  # Not LOCALAPPDATA itself, where the cache has a folder of the same name.
         data = Path(os.environ["LOCALAPPDATA"], "Programs")
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--prefix", type=Path, default=data / "stepeval-local", help="%(default)s")
+    parser.add_argument(
+        "--prefix",
+        type=Path,
+        default=data / "stepeval-local",
+        help="Install into this folder. [default: %(default)s]",
+    )
     prefix, bundle = parser.parse_args().prefix.absolute(), Path(__file__).resolve().parent
     try:
         print("Checking the bundle and this system.", flush=True)
@@ -173,7 +184,7 @@ def main() -> int:
         command = install(bundle, manifest, prefix)
         model = prefix / "share" / "stepeval-local" / Path(manifest["model"][0]).name
         if subprocess.call([str(command), "doctor", "--model", str(model)]):
-            raise Refusal("It is installed, but a check failed. Do not trust its verdicts yet.")
+            raise Refusal("It is installed, but a check above failed. Fix that before you judge.")
         put_on_path(command)
     except (Refusal, OSError, ValueError) as error:
         print(f"Error: {error}", file=sys.stderr)

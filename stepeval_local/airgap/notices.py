@@ -1,4 +1,4 @@
-"""The licences and notices that travel with a bundle."""
+"""Collects the licences and notices that a bundle must include."""
 
 from collections.abc import Mapping
 
@@ -9,7 +9,7 @@ _LICENCE_FILE = r"(?i)[^/]+\.dist-info/(licenses/.*[^/]|(licen[cs]e|copying|noti
 
 
 def licence_files(wheels: Mapping[str, Wheel], model: ModelFile) -> dict[str, bytes]:
-    """By path in the bundle."""
+    """Return the content of each licence file and of NOTICES.md, by its path in the bundle."""
     files, table = {}, []
     for name, wheel in sorted(wheels.items()):
         texts = [content for _, content in wheel.files(_LICENCE_FILE)]
@@ -20,7 +20,7 @@ def licence_files(wheels: Mapping[str, Wheel], model: ModelFile) -> dict[str, by
         "# Notices\n",
         f"The model is a {model.quant} conversion of {model.name}, and stays under that model's "
         "own licence. Check its model card before you pass this folder on.\n",
-        "llama-cpp-python holds llama.cpp and ggml, Copyright (c) 2023-2026 The ggml authors, "
+        "llama-cpp-python includes llama.cpp and ggml, Copyright (c) 2023-2026 The ggml authors, "
         "under the same MIT terms as licenses/llama-cpp-python.txt.\n",
         "| Package | Version | Licence |\n|---|---|---|",
         *table,

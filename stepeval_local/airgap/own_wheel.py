@@ -1,4 +1,4 @@
-"""A wheel of the code that is running, however it was installed."""
+"""Builds a wheel of the running copy of stepeval-local, however it was installed."""
 
 import base64
 import hashlib

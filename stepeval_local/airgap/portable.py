@@ -1,4 +1,4 @@
-"""A build of llama.cpp that chooses its instruction set on the machine where it runs."""
+"""Compiles a llama.cpp that chooses its instruction set on the machine where it runs."""
 
 import os
 import re
@@ -35,12 +35,12 @@ def add_portable_build(folder: Path, bindings: Requirement, device: str) -> None
         log.info("Compiling a portable llama.cpp. This happens once, and takes 10 min or more.")
         kept.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=kept) as staging:
-            # pip's cache would hand back the build that is tuned to this machine.
+            # pip's cache would return the build that is tuned to this machine.
             options = ["--no-deps", "--no-cache-dir", f"--no-binary={bindings.name}"]
             pip(
                 ["wheel", *options, "-w", staging, str(bindings)],
                 f"llama.cpp did not compile. It needs a C++ compiler, and for a GPU its "
-                f"toolkit. A wheel of {bindings} that you put in {folder} is used instead.",
+                f"toolkit. Install those, or put a wheel of {bindings} in {folder}.",
                 {"CMAKE_ARGS": flags},
             )
             [built] = Path(staging).iterdir()
@@ -57,12 +57,14 @@ def check_build(wheel: Wheel, target: Target) -> None:
         raise StepEvalError(f"{wheel.path} is not a {target.device} build. Replace it with one.")
     if not any("ggml-cpu-" in name for name in libraries):
         log.warning(
-            "%s is built for one kind of processor. `doctor` says if it suits.", wheel.path.name
+            "%s is built for one kind of processor. Run `stepeval-local doctor` on the other "
+            "machine to check that it works there.",
+            wheel.path.name,
         )
 
 
 def oldest_glibc(wheel: Wheel) -> list[int] | None:
-    """A wheel that was built here has no tag that says so, but its symbols do."""
+    """Read the oldest glibc that a wheel runs on from its symbols. A local build has no tag."""
     symbols = (
         re.findall(rb"GLIBC_(\d+)\.(\d+)", code) for _, code in wheel.files("llama_cpp/lib/.+")
     )
@@ -70,7 +72,7 @@ def oldest_glibc(wheel: Wheel) -> list[int] | None:
 
 
 def add_microsoft_runtime(folder: Path, wheel: Wheel) -> list[Path]:
-    """The C++ libraries that a build by Visual Studio needs. Python does not bring these."""
+    """Add the C++ runtime DLLs that a Visual Studio build needs and Python does not include."""
     libraries = dict(wheel.files(r"llama_cpp/lib/.+\.dll"))
     named = (re.findall(rb"(?i)(?:msvcp|vcomp)140\w*\.dll", code) for code in libraries.values())
     needed = {name.decode().lower() for names in named for name in names}
@@ -80,7 +82,7 @@ def add_microsoft_runtime(folder: Path, wheel: Wheel) -> list[Path]:
         if not path.exists() and not here.exists():
             raise StepEvalError(
                 f"{wheel.path.name} needs {path.name}. Copy it into {folder} from the System32 "
-                "folder of a Windows that has the Visual C++ Redistributable, and run this again."
+                "folder of a Windows PC with the Visual C++ Redistributable, and run this again."
             )
         if not path.exists():
             folder.mkdir(exist_ok=True)

@@ -1,4 +1,4 @@
-"""The system that a bundle is for."""
+"""Describes the system that a bundle is for."""
 
 import platform
 import re
@@ -24,7 +24,7 @@ _USUAL_GLIBC = 28
 
 @dataclass(frozen=True)
 class Target:
-    system: str  # As `platform.system()` and `platform.machine()` say there.
+    system: str  # What `platform.system()` and `platform.machine()` return on that system.
     machine: str
     python: str
     platforms: list[str]  # The wheel tags that it can install, best first.
@@ -35,15 +35,12 @@ class Target:
         if tag:
             system, machine, platforms = _parse_tag(tag)
         else:
-            system, machine, platforms = (
-                platform.system(),
-                platform.machine(),
-                [*tags.platform_tags()],
-            )
+            system, machine = platform.system(), platform.machine()
+            platforms = list(tags.platform_tags())
         if device == "auto":
             device = "metal" if (system, machine) == ("Darwin", "arm64") else "cpu"
         if device != "cpu" and (device == "metal") != (system == "Darwin"):
-            raise InputError(f"There is no {device} on {system}.")
+            raise InputError(f"There is no {device} on {system}. Choose another --device.")
         return cls(system, machine, _parse_python(python), platforms, device)
 
     def __str__(self) -> str:
@@ -51,7 +48,7 @@ class Target:
 
     @property
     def can_build_here(self) -> bool:
-        """A build suits only systems as new as this one. The bindings suit every Python."""
+        """Whether a llama.cpp compiled here runs on the target, whatever its Python version."""
         here = next(tag for tag in tags.platform_tags() if not tag.startswith("linux_"))
         return here in self.platforms
 
@@ -104,5 +101,7 @@ def _linux_platforms(libc: str, version: tuple[int, int], machine: str) -> Itera
     old_names = {new: old for old, new in _OLD_NAMES.items()}
     for minor in range(version[1], -1, -1):
         name = f"{libc}_{version[0]}_{minor}"
-        yield from (f"{each}_{machine}" for each in (name, old_names.get(name)) if each)
+        yield f"{name}_{machine}"
+        if name in old_names:
+            yield f"{old_names[name]}_{machine}"
     yield f"linux_{machine}"

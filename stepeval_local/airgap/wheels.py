@@ -1,4 +1,4 @@
-"""The wheels of a bundle: what is there, what is missing, and fetching it."""
+"""Works out which wheels a bundle needs, and downloads the missing ones."""
 
 import os
 import re
@@ -32,7 +32,7 @@ class Wheel:
 
 
 def usable_wheels(folder: Path, target: Target) -> dict[str, list[Wheel]]:
-    """By project, newest first."""
+    """Return the wheels in `folder` that the target can install, by project and newest first."""
     found: dict[str, list[Wheel]] = {}
     accepted = target.wheel_tags()
     try:
@@ -44,14 +44,16 @@ def usable_wheels(folder: Path, target: Target) -> dict[str, list[Wheel]]:
                 )
                 found.setdefault(name, []).append(Wheel(path, metadata.PathDistribution(info)))  # type: ignore[arg-type,unused-ignore]
     except (ValueError, StopIteration, zipfile.BadZipFile) as error:
-        raise StepEvalError(f"A wheel in {folder} is damaged or misnamed: {error}.") from error
+        raise StepEvalError(
+            f"A wheel in {folder} is damaged or misnamed: {error}. Replace or delete it."
+        ) from error
     return found
 
 
 def resolve(
     folder: Path, roots: Iterable[Requirement], target: Target
 ) -> tuple[dict[str, Wheel], list[Requirement]]:
-    """The wheels that meet `roots` and all that those need, and the requirements left unmet."""
+    """Return the wheels that satisfy `roots` and their dependencies, and the unmet requirements."""
     available = usable_wheels(folder, target)
     chosen: dict[str, Wheel] = {}
     unmet, pending, seen = [], list(roots), set()
@@ -75,7 +77,7 @@ def resolve(
 def requirements(
     distribution: metadata.Distribution, target: Target, extras: Iterable[str] = ()
 ) -> list[Requirement]:
-    """pip weighs markers for the machine that it runs on, so the target's are weighed here."""
+    """List the dependencies on the target. pip would evaluate their markers for this machine."""
     systems = [target.marker_values() | {"extra": extra} for extra in ("", *extras)]
     needs = []
     for need in map(Requirement, distribution.requires or []):
@@ -95,12 +97,16 @@ def fetch(folder: Path, roots: Sequence[Requirement], target: Target) -> None:
             options += [f"--platform={name}" for name in target.platforms]
             pip(
                 ["download", "-d", staging, *options, *map(str, wanted)],
-                f"A wheel for {target} cannot be had. Get it on such a system (`pip wheel NAME`) "
-                f"or from its makers, put it in {folder}, and run this command again.",
+                f"A wheel for {target} could not be downloaded. Build it on such a system "
+                f"(`pip wheel NAME`) or get it from its project, put it in {folder}, and run "
+                "this command again.",
             )
             new = [path for path in Path(staging).iterdir() if not (folder / path.name).exists()]
             if not new:
-                raise StepEvalError(f"Another wheel in {folder} conflicts with {unmet[0]}.")
+                raise StepEvalError(
+                    f"Another wheel in {folder} conflicts with {unmet[0]}. Delete that wheel, "
+                    "and run this command again."
+                )
             for path in new:
                 path.replace(folder / path.name)
 

@@ -1,4 +1,4 @@
-"""Whether this machine can judge."""
+"""The `doctor` command's checks of whether this machine can judge."""
 
 from dataclasses import dataclass
 from typing import Literal

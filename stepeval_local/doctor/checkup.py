@@ -1,4 +1,4 @@
-"""Whether this machine can judge, and what to do if not."""
+"""Runs the checks in order, starting with those that work even if llama.cpp does not load."""
 
 import platform
 import re
@@ -28,7 +28,7 @@ def run_checks(model: str | None, device: str) -> Iterator[Check]:
         yield Check("processor", "failed", detail, " ".join(remedy.split()))
         return
     used = " ".join(re.findall(r"(\w+) = 1\b", build_description()))
-    yield Check("processor", "ok", f"runs this build, which uses {used}")
+    yield Check("processor", "ok", f"can run this build of llama.cpp, which uses {used}")
     from stepeval_local.doctor.model_checks import machine_and_model_checks
 
     yield from machine_and_model_checks(model, device)
@@ -37,5 +37,5 @@ def run_checks(model: str | None, device: str) -> Iterator[Check]:
 def _cache() -> Check:
     home = cache.home()
     size = sum(path.stat().st_size for path in home.rglob("*") if path.is_file())
-    advice = "`stepeval-local models` lists the models. The rest can be deleted."
+    advice = "`stepeval-local models` lists the models in it. The rest is safe to delete."
     return Check("cache", "ok", f"{size_text(size)} in {home}", advice if size else None)

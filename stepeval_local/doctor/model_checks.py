@@ -60,15 +60,15 @@ def machine_and_model_checks(model: str | None, device: str) -> Iterator[Check]:
 def _model_file(model: str | None) -> ModelFile | None:
     name = model or default_model()
     if name == defaults.MODEL and not model:
-        return find_converted(name, None)  # A check-up begins no long download unasked.
+        return find_converted(name, None)  # Start no long download unless asked to.
     try:
         return _converted(name, None)
-    except InputError:  # It has no prompt, which does not keep it from being checked.
+    except InputError:  # The model has no prompt, but it can still be checked.
         return _converted(name, load_prompt("generic"))
 
 
 def _converted(name: str, prompt: Prompt | None) -> ModelFile:
-    """A file that is there is checked as it is, even if a run would calibrate another."""
+    """Return the existing file, even if a run would calibrate a new one. Otherwise convert one."""
     return find_converted(name, None, prompt) or obtain(name, None, prompt)
 
 
@@ -90,13 +90,14 @@ def _memory(file: ModelFile | None, device: str) -> Check:
     except StepEvalError as error:
         return Check("memory", "failed", str(error))
     detail = (
-        f"{size_text(plan.budget)} by default, for {size_text(shape.weight_bytes)} of weights "
-        f"and up to {plan.max_cells:,} tokens of context"
+        f"the default --memory is {size_text(plan.budget)}, which holds "
+        f"{size_text(shape.weight_bytes)} of weights and up to {plan.max_cells:,} tokens of context"
     )
     if plan.gpu_layers:
         detail += f"; {plan.gpu_layers - 1} of {shape.layers} layers on the GPU"
     if plan.max_cells < min(_ONE_CASE_CELLS, shape.context):
-        return Check("memory", "warning", detail, "Longer cases will fail. Pass more --memory.")
+        remedy = "Longer cases will fail. Pass a higher --memory to `judge`."
+        return Check("memory", "warning", detail, remedy)
     return Check("memory", "ok", detail)
 
 
@@ -113,7 +114,7 @@ def _integrity(file: ModelFile) -> Check:
             "integrity", "warning", "another converter wrote the file, so it has no checksum"
         )
     if file.is_intact():
-        return Check("integrity", "ok", "every byte is as it was converted")
+        return Check("integrity", "ok", "the file has not changed since it was converted")
     return Check(
         "integrity", "failed", f"{file.path} has changed since it was converted", _COPY_AGAIN
     )
@@ -126,14 +127,15 @@ def _judging(file: ModelFile, chosen: JudgeOptions) -> Iterator[Check]:
             try:
                 yield Check("self-test", "ok", run_self_test(judge, path))
             except (ValueError, LookupError, TypeError) as error:
-                yield Check("self-test", "failed", str(error), "Do not trust this installation.")
+                remedy = "Do not trust this installation's verdicts. Install the bundle again."
+                yield Check("self-test", "failed", str(error), remedy)
         yield (speed := _speed(judge, "speed", chosen))
     if judge.info.device == "cpu":
         return
     try:
         with Judge(file.path, device="cpu", **options) as on_cpu:
             other = _speed(on_cpu, "cpu speed", replace(chosen, device="cpu"))
-    except StepEvalError as error:  # A card may hold a model that the host's memory does not.
+    except StepEvalError as error:  # The model may fit on the GPU but not in the host's memory.
         other = Check("cpu speed", "warning", str(error))
     if (other.cases_per_hour or 0) > (speed.cases_per_hour or 0):
         other = replace(other, status="warning", remedy="The CPU is faster. Pass --device cpu.")

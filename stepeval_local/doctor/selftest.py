@@ -1,7 +1,7 @@
-"""A few cases, with the prompt tokens and the verdicts that a model gave when it was packed.
+"""Records a few prompts and verdicts when a bundle is packed, and checks them once installed.
 
-Rounding can turn one near tie in the reasoning, and with it all that follows. So the check does
-not let the model write freely: it replays the packed answer up to its verdict, and asks only
+Rounding can flip one near tie in the reasoning, which changes all the text after it. So the check
+does not let the model write freely. It replays the recorded answer up to its verdict, and asks only
 whether the model still chooses that verdict, which it first chose by a wide margin.
 """
 
@@ -38,7 +38,7 @@ def self_test_path(gguf: Path) -> Path:
 
 
 def make_self_test(judge: Judge) -> dict[str, Any]:
-    """Cases with a sure verdict come first. The others can still check the prompt's tokens."""
+    """Record a self-test. Prefer cases with a confident verdict: others check only the tokens."""
     traces = [(case, judge.trace(case)) for case in built_in_cases()]
     entries = [_entry(case, *result_of(trace)) for case, trace in traces]
     entries.sort(key=lambda entry: entry["verdict"] is None)
@@ -46,7 +46,7 @@ def make_self_test(judge: Judge) -> dict[str, Any]:
 
 
 def run_self_test(judge: Judge, path: Path) -> str:
-    """Say what was checked. Raise ValueError, saying what differs, on a failure."""
+    """Run a self-test and describe what passed. Raise ValueError if anything differs."""
     test = json.loads(path.read_bytes())
     if test["judge"] != list(judge.info.identity):
         raise ValueError(f"{path.name} was made with another model or prompt")
@@ -54,14 +54,14 @@ def run_self_test(judge: Judge, path: Path) -> str:
     for number, (entry, trace) in enumerate(zip(test["cases"], traces, strict=True), 1):
         prompt, done = result_of(trace)
         if prompt != entry["prompt"]:
-            raise ValueError(f"case {number} gets other prompt tokens than when it was packed")
+            raise ValueError(f"case {number} is tokenized differently than when it was packed")
         replayed = [choice.token for choice in done.trace] == entry["answer"]
         if entry["verdict"] and not (replayed and done.trace[-1].margin > 0):
             raise ValueError(
-                f"case {number} no longer gets {entry['verdict']} {done.detail}".strip()
+                f"case {number} no longer gets the verdict {entry['verdict']} {done.detail}".strip()
             )
     verdicts = sum(bool(entry["verdict"]) for entry in test["cases"])
-    return f"{len(traces)} prompts and {verdicts} verdicts are as when packed"
+    return f"{len(traces)} prompts and {verdicts} verdicts match those recorded in the bundle"
 
 
 def _entry(case: Case, prompt: list[int], done: Completion) -> dict[str, Any]:

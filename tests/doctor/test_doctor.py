@@ -59,7 +59,7 @@ def test_the_self_test_notices_other_tokens_and_other_verdicts(packed):
     assert (passing["verdict"], failing["verdict"]) == ("no_failure", "has_failure")
     with Judge(packed) as judge:
         for change, cause in [
-            ({"prompt": failing["prompt"]}, "other prompt tokens"),
+            ({"prompt": failing["prompt"]}, "tokenized differently"),
             ({"answer": passing["answer"][:-1] + failing["answer"][-1:]}, "no longer gets"),
         ]:
             path.write_text(json.dumps(test | {"cases": [passing | change]}))

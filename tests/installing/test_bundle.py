@@ -57,7 +57,7 @@ def installed(packed, tmp_path_factory):
     home = tmp_path_factory.mktemp("empty home")
     carried = shutil.copytree(packed, tmp_path_factory.mktemp("stick") / "mön dossier é")
     done = isolated(home, PYTHON, carried / "install.py")
-    assert "4 prompts and 4 verdicts are as when packed" in done.stdout
+    assert "4 prompts and 4 verdicts match those recorded" in done.stdout
     assert "Run: stepeval-local judge FILE" in done.stdout
     shutil.rmtree(carried)
     return home
@@ -121,7 +121,7 @@ def test_a_users_folder_is_never_written_to(packed, tmp_path):
     before = digests(mine)
     assert "already holds README.md" in bundle(mine, status=2).stderr
     done = isolated(tmp_path, PYTHON, packed / "install.py", "--prefix", mine, status=1)
-    assert "holds something else" in done.stderr
+    assert "already holds other files" in done.stderr
     assert digests(mine) == before
 
 
@@ -188,7 +188,7 @@ def test_a_bundle_for_windows_installs_and_judges_under_wine():
         "sys.exit(subprocess.call([arg or sys._base_executable for arg in sys.argv[2:]]))"
     )
     said = on_windows("-c", start, data, "", Path("windows/install.py").resolve())
-    assert "4 verdicts are as when packed" in said
+    assert "4 verdicts match those recorded" in said
     assert 'Run: & "' in said
     installed = data / "Programs" / "stepeval-local"
     assert (installed / "Lib/site-packages/llama_cpp/lib/msvcp140.dll").exists()
