@@ -56,7 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 
 def _shield_patterns(arguments: list[str]) -> None:
-    """On Windows, click puts the matching files in the place of any argument such as *.png."""
+    """Keep click from expanding an `--exclude` pattern, such as *.png, into files on Windows."""
     while "--exclude" in arguments[:-1]:
         at = arguments.index("--exclude")
         arguments[at : at + 2] = [f"--exclude={arguments[at + 1]}"]
@@ -80,7 +80,7 @@ def _set_up_output() -> None:
 
 
 def _interrupt(*_: object) -> None:
-    """Every file is safe against a kill, so nothing that is slow to stop is waited for."""
+    """Handle Ctrl-C, and force an exit if stopping is slow. Every file is safe against a kill."""
     deadline = threading.Timer(_SECONDS_TO_TIDY_UP, os._exit, [Status.INTERRUPTED])
     deadline.daemon = True
     deadline.start()

@@ -24,41 +24,54 @@ from stepeval_local.cli.options import (
     "-o",
     "--output",
     metavar="RESULTS.jsonl|DIR",
-    help="Keep each record in this file, or in DIR/NAME.jsonl. The same command again resumes.",
+    help="Write the results to this file, or to DIR/NAME.jsonl for each run. "
+    "Run the same command again to resume.",
 )
-@json_option("Print one record a line, in input order.")
+@json_option("Print each result as one line of JSON, in input order.")
 @option(
     "--goal",
     group="Documents",
     metavar="TEXT",
-    help="What to achieve. [default: the reference's title, or its file's name]",
+    help="State what the procedure must achieve. [default: the reference's title or file name]",
 )
 @option(
     "--reference",
     group="Documents",
     metavar="PATH",
-    help="A document that achieves it, or a folder.",
+    help="Compare against this correct document, or folder of documents.",
 )
 @option(
-    "--candidate", group="Documents", metavar="PATH", help="The document to judge, or a folder."
+    "--candidate",
+    group="Documents",
+    metavar="PATH",
+    help="Judge this document, or folder of documents.",
 )
 @option(
     "--exclude",
     group="Documents",
     metavar="GLOB",
     multiple=True,
-    help="Skip what matches this in both folders, as in .gitignore. May be repeated.",
+    help="In both folders, skip files that match this .gitignore pattern. May be repeated.",
 )
 @judge_options()
-@option("--goal-field", group="Input", metavar="PATH", help="A field's name, or a dotted path.")
-@option("--reference-field", group="Input", metavar="PATH")
-@option("--candidate-field", group="Input", metavar="PATH")
-@option("--id-field", group="Input", metavar="PATH")
+@option(
+    "--goal-field",
+    group="Input",
+    metavar="PATH",
+    help="Read the goal from this field. A nested field is written as a.b.",
+)
+@option(
+    "--reference-field", group="Input", metavar="PATH", help="Read the reference from this field."
+)
+@option(
+    "--candidate-field", group="Input", metavar="PATH", help="Read the candidate from this field."
+)
+@option("--id-field", group="Input", metavar="PATH", help="Read the id from this field.")
 @option(
     "--references",
     group="Input",
     metavar="FILE",
-    help="Take goals and references from this file, by id.",
+    help="Take goals and references from this file, matching rows by id.",
 )
 @option(
     "--dry-run",
@@ -67,19 +80,39 @@ from stepeval_local.cli.options import (
     help="Show how the input is understood and how much is left to judge. No model is loaded.",
 )
 @option(
-    "--name", group="Run", metavar="NAME", multiple=True, help="The run's name, once for each FILE."
+    "--name",
+    group="Run",
+    metavar="NAME",
+    multiple=True,
+    help="Name the run. Give it once for each FILE.",
 )
-@option("--time-limit", group="Run", metavar="8h", help="Start no new goal once this is nearly up.")
-@option("--sample", group="Run", type=click.IntRange(1), metavar="N", help="Judge only N goals.")
+@option(
+    "--time-limit",
+    group="Run",
+    metavar="8h",
+    help="Start no new goal once this much time has nearly passed.",
+)
+@option(
+    "--sample",
+    group="Run",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Judge only a random sample of N goals.",
+)
 @option(
     "--seed",
     group="Run",
     type=int,
     default=0,
     show_default=True,
-    help="Picks the sample, and the order of goals.",
+    help="Use this seed for the sample and for the order in which goals are judged.",
 )
-@option("--shard", group="Run", metavar="I/N", help="Judge part I of N, counting from 1.")
+@option(
+    "--shard",
+    group="Run",
+    metavar="I/N",
+    help="Split the input into N parts, and judge only part I, counting from 1.",
+)
 @option("--ray", group="Run", metavar="ADDRESS", help="Judge on this Ray cluster.")
 @fail_under_option("Run")
 def judge(
@@ -97,7 +130,10 @@ def judge(
     if not files and not options["reference"]:
         raise click.UsageError("Give either FILE, or --reference and --candidate.")
     if options["shard"] and fail_under is not None:
-        raise click.UsageError("A shard is not the whole run. Use --fail-under with `report`.")
+        raise click.UsageError(
+            "--fail-under needs the whole run, and a shard is only part of it. "
+            "Pass it to `report` with all the shards instead."
+        )
     if output == "-":
         output, as_json = None, True
     from stepeval_local.render import terminal

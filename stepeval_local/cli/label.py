@@ -34,7 +34,7 @@ _KEYS: dict[str, "Answer"] = {
     "--output",
     required=True,
     metavar="LABELS.csv",
-    help="Each label is saved here at once. The same command again resumes.",
+    help="Save each label to this file as you give it. Run the same command again to resume.",
 )
 @click.option(
     "-n",
@@ -42,9 +42,11 @@ _KEYS: dict[str, "Answer"] = {
     default=50,
     show_default=True,
     metavar="N",
-    help="Cases, from all runs together.",
+    help="Sample this many cases, from all runs together.",
 )
-@click.option("--seed", type=int, default=0, show_default=True, help="Picks the sample.")
+@click.option(
+    "--seed", type=int, default=0, show_default=True, help="Use this seed for the sample."
+)
 def label(results: tuple[str, ...], output: str, **options: Any) -> None:
     """Label a random sample of cases, for `report --labels`.
 
@@ -65,7 +67,7 @@ def _ask(
 ) -> "Answer":
     from stepeval_local.render.terminal import case_in_full
 
-    if cases_shown:  # The first case leaves the notices above it in view.
+    if cases_shown:  # Do not clear the screen for the first case, so that notices stay in view.
         click.clear()
     cases_shown.append(number)
     print(f"Case {number} of {cases}\n\n{case_in_full(case)}\n")
@@ -83,7 +85,7 @@ def _keys() -> Iterator[str]:
 
 
 def _keys_in(word: str) -> str:
-    """Piped text is read by words, or the n of N/A and of unsure would be the key for no."""
+    """Return the keys that a piped word stands for. The n in "N/A" or "unsure" is not a no."""
     from stepeval_local.analysis.labels.words import is_no_label
 
     if word in ("yes", "no", *_KEYS.values()):
@@ -94,5 +96,5 @@ def _keys_in(word: str) -> str:
         return "s"
     raise InputError(
         f'"{one_line(word)}" is not an answer. Write yes, no, skip, back or quit. '
-        "The labels before it are saved."
+        "The earlier labels are saved."
     )

@@ -44,16 +44,20 @@ def doctor(model: str | None, device: str, as_json: bool) -> Status:
     "--device",
     type=click.Choice(defaults.DEVICES),
     default="auto",
-    help="The build to pack. [default: metal for Apple silicon, otherwise cpu]",
+    help="Pack a build for this device. [default: metal for Apple silicon, otherwise cpu]",
 )
-@click.option("--platform", metavar="TAG", help="Another system's wheel tag, such as win_amd64.")
-@click.option("--python", metavar="VERSION", help="Another Python, such as 3.12.")
+@click.option(
+    "--platform",
+    metavar="TAG",
+    help="Pack for another system, given by a wheel tag such as win_amd64.",
+)
+@click.option("--python", metavar="VERSION", help="Pack for another Python, such as 3.12.")
 def bundle(
     folder: Path, model: str | None, device: str, platform: str | None, python: str | None
 ) -> None:
     """Pack a folder for a machine with no network and no compiler.
 
-    After an interruption, the same command goes on where it stopped.
+    If it is interrupted, run the same command again to resume.
     """
     from stepeval_local.airgap import install
     from stepeval_local.airgap.bundle import write_bundle
@@ -61,5 +65,5 @@ def bundle(
 
     target = Target.of(platform, python, device)
     write_bundle(folder, model, target)
-    print(f"{folder} is ready for {target}. There, run: python install.py")
+    print(f"{folder} is ready for {target}. On that machine, run in it: python install.py")
     print(f"The SHA-256 of its {install.CHECKSUMS} is {install.sha256(folder / install.CHECKSUMS)}")

@@ -26,19 +26,19 @@ if TYPE_CHECKING:
     multiple=True,
     default=defaults.CONVERTED_QUANTS,
     show_default=True,
-    help="A quantization to write. Repeat it for several.",
+    help="Write a file with this quantization. May be repeated.",
 )
 @click.option(
     "-o",
     "--output",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
-    help="The folder to write to. [default: the cache, where judge looks]",
+    help="Write the files to this folder. [default: the cache, where `judge` looks]",
 )
 @click.option(
     "--prompt",
     metavar="FILE|generic|brief",
-    help="The prompt to store, in place of the checkpoint's.",
+    help="Store this prompt in the file, in place of the checkpoint's own.",
 )
 @judge_options("calibration", "device", "threads", "memory")
 def convert(source: str, quants: tuple[str, ...], output: Path | None, **options: Any) -> None:
@@ -46,7 +46,7 @@ def convert(source: str, quants: tuple[str, ...], output: Path | None, **options
 
     SOURCE is a hub repository (NAME or NAME@REVISION) or a checkpoint folder. The default is
     rahmanidashti/StepEval. Q4_K_M is calibrated, which runs the model on this machine. If that is
-    interrupted, the same command goes on.
+    interrupted, run the same command again to resume.
     """
     for path in stepeval_local.convert(source, output, quant=quants, **options):
         print(path)
@@ -73,9 +73,13 @@ def models(as_json: bool) -> None:
 
 @models.command()
 @click.argument("name")
-@click.option("--download-only", is_flag=True, help="Keep the converted files, which can judge.")
+@click.option(
+    "--download-only",
+    is_flag=True,
+    help="Delete only the download. Judging needs only the converted files.",
+)
 def remove(name: str, download_only: bool) -> None:
-    """Free a model's converted files and its download, and list what was deleted."""
+    """Delete a model's converted files and its download, and list them."""
     from stepeval_local.models.inventory import remove_model
 
     deleted = remove_model(name, download_only)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Number(click.FloatRange):
-    """click's own range lets NaN through, and no VPR is below that."""
+    """A range that refuses NaN. click's own accepts it, and any VPR would pass that threshold."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         number = super().convert(value, param, ctx)
@@ -46,7 +46,7 @@ def option(*names: str, group: str = "Options", **settings: Any) -> Callable[[Fu
 
 
 def judge_options(*names: str) -> Callable[[Function], Function]:
-    """Those of `JudgeOptions`: all, in their groups, or the named ones."""
+    """Add the named `JudgeOptions` to a command. With no names, add all, in their help groups."""
 
     def decorate(command: Function) -> Function:
         for each in reversed(fields(JudgeOptions)):
@@ -73,7 +73,8 @@ def fail_under_option(group: str = "Options") -> Callable[[Function], Function]:
         group=group,
         type=Number(0, 1),
         metavar="VPR",
-        help="Exit with 4 if the VPR is lower. Errors and missing rows count as failures.",
+        help="Exit with status 4 if the valid-plan rate is below this. "
+        "Errors and missing rows count as failures.",
     )
 
 
@@ -90,7 +91,7 @@ class Status(IntEnum):
 
 
 def status_of(runs: Sequence["Summary"], fail_under: float | None = None) -> Status:
-    """Each run must pass the threshold by itself, with errors and missing rows as failures."""
+    """Return the exit status. Each run must reach `fail_under` by itself."""
     from stepeval_local.render.summary import why_below
 
     for run in runs:

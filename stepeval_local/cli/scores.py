@@ -13,19 +13,26 @@ from stepeval_local.cli.options import Status, fail_under_option, json_option, s
 
 @click.command()
 @click.argument("results", nargs=-1, required=True)
-@click.option("--by", metavar="FIELD", multiple=True, help="A row for each value. May be repeated.")
-@click.option("--columns", metavar="FIELD", help="A column for each value.")
+@click.option(
+    "--by",
+    metavar="FIELD",
+    multiple=True,
+    help="Show a row for each value of this field. May be repeated.",
+)
+@click.option("--columns", metavar="FIELD", help="Show a column for each value of this field.")
 @click.option("--failures", is_flag=True, help="List each failure with the steps that it cites.")
 @click.option(
     "--labels",
     metavar="FILE",
     multiple=True,
-    help="Compare the verdicts with these labels, and correct the VPR. May be repeated.",
+    help="Compare the verdicts with the labels in this file, and correct the VPR for the judge's "
+    "mistakes. May be repeated.",
 )
 @click.option(
     "--label",
     metavar="FIELD[=VALUE]",
-    help="Compare the verdicts with the labels in this field. VALUE is the label for no failure.",
+    help="Compare the verdicts with the labels in this field of the results. "
+    "VALUE is the label that means no failure.",
 )
 @click.option(
     "--format",
@@ -33,11 +40,12 @@ from stepeval_local.cli.options import Status, fail_under_option, json_option, s
     type=click.Choice(["markdown", "csv", "latex"]),
     default="markdown",
     show_default=True,
+    help="Print the report in this format.",
 )
 @click.option(
     "--html",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Also write a page with a chart and every case.",
+    help="Also write an HTML page with a chart and every case.",
 )
 @fail_under_option()
 @json_option()
@@ -50,7 +58,7 @@ def report(
     """
     if options["failures"] and (style == "latex" or options["columns"]):
         raise click.UsageError(
-            "--failures is a list in Markdown or CSV: not LaTeX, and no --columns."
+            "--failures cannot be used with --format latex or --columns. Remove one of them."
         )
     from stepeval_local.render.report import notes_beside_csv, report_text
 
@@ -70,7 +78,7 @@ def compare(results: tuple[str, ...], as_json: bool, **options: Any) -> Status:
     """Rank generators, or compare two judges on the same cases.
 
     RESULTS are files that `judge -o` wrote, or their folder. Records are paired by goal and
-    reference. Differences are B minus A.
+    reference. For two runs A and B, a difference is B's rate minus A's.
     """
     found = stepeval_local.compare(*results, **options)
     print(json.dumps(found.to_dict()) if as_json else found)

@@ -1,1 +1,1 @@
-"""Thin layers between the one Judge and other tools."""
+"""Adapters that let other tools use a Judge."""

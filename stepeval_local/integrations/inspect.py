@@ -45,7 +45,7 @@ def stepeval(
             return _shared_judge(options)
 
     async def score(state: TaskState, target: Target) -> Score:
-        # Inspect keeps a text target as a list of one, so only a longer list is one of steps.
+        # Inspect stores a text target as a one-item list, so only a longer list is a list of steps.
         reference = list(target) if len(target) > 1 else target.text
         answer = state.output.completion
         reply = inspect_replies(state.output.model_dump())[0]
@@ -53,7 +53,7 @@ def stepeval(
             return Score.unscored(reason="scoring_failed", explanation=reply.problem)
         case = case_from_values(state.input_text, reference, reply.value).case
         if case.candidate_steps is None:
-            # Unscored, broken JSON would raise the model's accuracy.
+            # Judge broken JSON as one step. Leaving it unscored would inflate the accuracy.
             case = case_from_values(state.input_text, reference, []).case
             case = replace(case, candidate_steps=[answer.strip()])
         judge = await asyncio.to_thread(load)
@@ -70,7 +70,7 @@ def stepeval(
 
 @cache
 def _shared_judge(options: JudgeOptions) -> "Judge":
-    """One for all samples and tasks, until the process ends."""
+    """Return the Judge that all samples and tasks share until the process ends."""
     # Inspect loads this module in every run, whether or not the scorer is used.
     from stepeval_local.judge.judge import Judge
 

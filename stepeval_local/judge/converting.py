@@ -1,4 +1,4 @@
-"""`convert`: a checkpoint in, GGUF files out."""
+"""The public `convert` function, which turns a checkpoint into GGUF files."""
 
 from collections.abc import Sequence
 from os import PathLike, fspath
@@ -23,14 +23,20 @@ def convert(
     threads: int | None = None,
     memory: float | None = None,
 ) -> list[Path]:
-    """Convert a hub repository or a folder, into `output` or the cache. Return each file's path.
+    """Convert a checkpoint to one GGUF file for each `quant`, and return their paths in order.
 
-    Calibrating Q4_K_M runs the model, on the `device`, `threads` and `memory` that a Judge takes.
+    `source` is a hub repository (`NAME` or `NAME@REVISION`) or a checkpoint folder. The files go
+    into the folder `output`, or by default into the cache, where `Judge` finds them. A file that is
+    already in the cache is reused. `prompt` is stored in place of the checkpoint's own, and is a
+    file, "generic" or "brief".
+
+    Q4_K_M is calibrated unless `calibration` is False. That runs the model, with `device`,
+    `threads` and `memory` (in GiB) as for `Judge`. Call again to resume after an interruption.
     """
     quants = [each.lower() for each in ([quant] if isinstance(quant, str) else quant)]
     if not quants or not set(quants) <= set(defaults.QUANTS):
         raise InputError(f"quant must be among {', '.join(defaults.QUANTS)}, not {quant!r}.")
-    JudgeOptions(device=device, threads=threads, memory=memory)  # It refuses bad values.
+    JudgeOptions(device=device, threads=threads, memory=memory)  # Raises for a bad value.
     conversion = Conversion(calibration, Resources(device, threads, memory))
     checkpoint, chosen = ModelSource(fspath(source)), load_prompt(prompt)
     if output is None:

@@ -1,4 +1,4 @@
-"""Judge: cases in, results out."""
+"""The public `Judge` class, which loads a model and judges cases with it."""
 
 import os
 import weakref
@@ -35,20 +35,32 @@ Jobs = dict[Job, "Judge"]  # The engine's thread holds this, so a pending job ke
 class Gate(Protocol):
     """Lets a caller stop a job early without losing the work under way.
 
-    The engine's thread calls it with a case's index.
+    The engine's thread calls both methods with a case's index.
     """
 
     def start(self, index: int) -> None: ...
 
     def admits(self, index: int) -> bool:
-        """True for a case that has started. Once false for a case, it must stay so."""
+        """Whether the case may run: always if it has started, and never again once refused."""
 
 
 class Judge:
-    """A loaded model. Calls from any number of threads and coroutines share its batches.
+    """A loaded model that judges cases. Use it in a `with` block, or call `close()` when done.
 
-    The options are those of `stepeval-local judge`, and `memory` is in GiB. `held_bytes` is the
-    part of it that the caller takes.
+    Calls from any number of threads and coroutines share its batches. A case that cannot be judged
+    raises nothing: its result has an `error`. If the model cannot run, StepEvalError is raised.
+
+    Args:
+        model: A hub repository, a checkpoint folder, a GGUF file or a folder of them. A checkpoint
+            is downloaded and converted on first use. The default is $STEPEVAL_MODEL, or StepEval.
+        quant: "q4_k_m" (the default), "q8_0" or "bf16".
+        calibration: Whether to use a calibrated Q4_K_M file, which takes longer to convert.
+        prompt: A file, "generic" or "brief", to use in place of the model's own prompt.
+        max_tokens: The most tokens that an answer may have. A longer one is an error.
+        device: "auto", "cpu", "metal", "cuda" or "vulkan".
+        threads: The number of CPU threads. The default is one for each performance core.
+        memory: The most GiB to use, weights included. The default is 3/4 of the machine.
+        held_bytes: How many bytes of `memory` to leave for the caller's own data.
     """
 
     def __init__(
@@ -82,7 +94,7 @@ class Judge:
         self._close = weakref.finalize(self, _shut_down, self._worker, self._jobs, self._process)
 
     def evaluate(self, case: AnyCase) -> Result:
-        """Judge one case. A case that cannot be judged gives a result with an `error`."""
+        """Judge one case and return its result."""
         future = self.submit(case)
         try:
             return result_of(future)
@@ -90,12 +102,16 @@ class Judge:
             future.cancel()
 
     async def evaluate_async(self, case: AnyCase) -> Result:
+        """Judge one case without blocking the event loop."""
         import asyncio  # Slow to import, and already loaded wherever this is awaited.
 
         return await asyncio.wrap_future(self.submit(case))
 
     def evaluate_many(self, cases: Iterable[AnyCase]) -> Generator[Result, None, None]:
-        """Yield results in input order. An iterator is read only a few batches ahead."""
+        """Judge the cases in batches, and yield their results in input order.
+
+        An iterator is read at most 256 cases ahead. Closing the generator stops the work.
+        """
         if isinstance(cases, Sequence) and all(isinstance(case, AnyCase) for case in cases):
             with closing(self.evaluate_unordered(cases)) as results:
                 yield from in_order(results)
@@ -117,7 +133,7 @@ class Judge:
     def evaluate_unordered(
         self, cases: Sequence[AnyCase], gate: Gate | None = None
     ) -> Generator[tuple[int, Result], None, None]:
-        """Yield each case's index and result as soon as it is judged, if `gate` admits it."""
+        """Yield `(index, result)` as each case finishes. Skip any that `gate` does not admit."""
         job: Job = Future()
         finished: Queue[tuple[int, Result | None] | None] = Queue()
         job.add_done_callback(lambda _: finished.put(None))
@@ -145,12 +161,12 @@ class Judge:
             job.cancel()
 
     def submit(self, case: AnyCase) -> Future[Result]:
-        """Start on one case and return at once. Cancelling the future stops the work."""
+        """Start judging one case, and return a future. Cancelling it stops the work."""
         job: Job = Future()
         return self._start(job, self._requests(job, snapshot(case), partial(_settle, job)))
 
     def submit_each(self, cases: Iterable[AnyCase]) -> Iterator[Future[Result]]:
-        """An exception in `cases` is the last future's, so that those before it are not lost."""
+        """Submit each case and yield its future. If `cases` raises, yield a failed future."""
         try:
             yield from map(self.submit, cases)
         except Exception as error:
@@ -159,7 +175,11 @@ class Judge:
             yield failed
 
     def trace(self, case: Case, start: Sequence[int] = ()) -> Future[tuple[list[int], Completion]]:
-        """The prompt's token ids, and each token's margin in an answer that begins with `start`."""
+        """Generate one answer for inspection. The future gives the prompt's ids and a Completion.
+
+        The completion's `trace` says how far each token's logit led the others. If `start` is
+        given, those tokens are replayed as the answer, and nothing more is generated.
+        """
         job: Job = Future()
 
         def requests() -> Iterator[Request]:
@@ -172,13 +192,14 @@ class Judge:
         return self._start(job, requests())
 
     def activity(self) -> Activity:
+        """Report what the engine is doing now, for a progress display."""
         return self._worker.activity()
 
     def __repr__(self) -> str:
         return f"<Judge: {self.info} on {self.info.device}>"
 
     def close(self) -> None:
-        """Stop all work and give the memory back."""
+        """Stop all work and free the model. Unfinished calls raise StepEvalError."""
         self._close()
 
     def __enter__(self) -> Self:
@@ -190,8 +211,8 @@ class Judge:
     def _start(self, job: Job, requests: Iterator[Request]) -> Job:
         if os.getpid() != self._process:
             raise StepEvalError(
-                "A Judge does not survive a fork. Open one in the child process, or share this "
-                "one between threads, which is faster."
+                "A Judge cannot be used after a fork. Open one in the child process, or share "
+                "this one between threads, which is faster."
             )
         self._jobs[job] = self
         job.add_done_callback(self._jobs.pop)
@@ -203,7 +224,7 @@ class Judge:
     def _requests(
         self, job: Job, case: AnyCase, deliver: Callable[[Result], None]
     ) -> Iterator[Request]:
-        """The case's request, or none after delivering an error. Runs on the engine's thread."""
+        """Yield the case's request, or deliver an error instead. Runs on the engine's thread."""
         if isinstance(case, BadCase):
             return deliver(Result.about(case, self.info))
         if problem := size_problem(case):
@@ -231,7 +252,7 @@ def _settle(job: Job, result: object) -> None:
 
 def _shut_down(worker: Worker, jobs: Jobs, process: int) -> None:
     if os.getpid() == process:
-        # First, or the batch that is cut short would be their result.
+        # Fail the jobs first. Otherwise they would get the interrupted batch's error as a result.
         _fail_all(jobs, worker.ended)
         worker.close()
 

@@ -9,7 +9,7 @@ from stepeval_local._util.errors import InputError
 
 
 def _option(group: str, help: str = "", default: object = None, **accepts: Any) -> Any:
-    """`accepts` has the `choices`, or a `metavar`, with the `most` that a number may be."""
+    """Declare an option. `accepts` gives its `choices`, or a `metavar` and a number's `most`."""
     return field(default=default, metadata={"group": group, "help": help, **accepts})
 
 
@@ -17,25 +17,38 @@ def _option(group: str, help: str = "", default: object = None, **accepts: Any) 
 class JudgeOptions:
     model: str | PathLike[str] | None = _option(
         "Model",
-        "A hub repository, a checkpoint folder, a GGUF file or a folder of them. "
+        "Use this hub repository, checkpoint folder, GGUF file or folder of GGUF files. "
         f"[default: ${defaults.MODEL_VARIABLE}, or {defaults.MODEL}]",
         metavar="MODEL",
     )
-    quant: str | None = _option("Model", f"[default: {defaults.QUANT}]", choices=defaults.QUANTS)
+    quant: str | None = _option(
+        "Model", f"Use this quantization. [default: {defaults.QUANT}]", choices=defaults.QUANTS
+    )
     calibration: bool = _option(
-        "Model", "Convert to Q4_K_M quickly, at the cost of verdicts further from BF16's.", True
+        "Model",
+        "Do not calibrate Q4_K_M. Conversion is quicker, but the verdicts are further from the "
+        "full model's.",
+        True,
     )
     prompt: Any = _option(
         "Model", "Use this prompt in place of the model's own.", metavar="FILE|generic|brief"
     )
     max_tokens: int = _option(
-        "Model", "The longest answer.", defaults.MAX_TOKENS, metavar="N", most=2**31
+        "Model",
+        "Stop an answer after this many tokens.",
+        defaults.MAX_TOKENS,
+        metavar="N",
+        most=2**31,
     )
-    device: str = _option("Machine", default="auto", choices=defaults.DEVICES)
-    threads: int | None = _option("Machine", "[default: one for each core]", metavar="N", most=512)
+    device: str = _option(
+        "Machine", "Run the model on this device.", "auto", choices=defaults.DEVICES
+    )
+    threads: int | None = _option(
+        "Machine", "Use this many CPU threads. [default: one for each core]", metavar="N", most=512
+    )
     memory: float | None = _option(
         "Machine",
-        "The most that the run may use, weights included. [default: 3/4 of the machine]",
+        "Use at most this much memory, weights included. [default: 3/4 of the machine]",
         metavar="GIB",
         most=2.0**20,
     )

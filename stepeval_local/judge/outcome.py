@@ -1,4 +1,4 @@
-"""From how an answer ended to a verdict or an error. An error is never a verdict."""
+"""Turns a finished or stopped answer into a result. An error never becomes a verdict."""
 
 from dataclasses import dataclass, replace
 
@@ -47,19 +47,19 @@ class Outcomes:
         match done.finish_reason:
             case FinishReason.LENGTH:
                 return "truncated", (
-                    f"The answer was still going after {len(done.tokens):,} tokens. "
+                    f"The answer was not finished after {len(done.tokens):,} tokens. "
                     "Run again with a higher --max-tokens."
                 )
             case FinishReason.CONTEXT_FULL:
                 return "too_long", (
                     f"{prompt}, which leaves no room for a whole answer in the model's context "
-                    f"of {self.context_length:,}."
+                    f"of {self.context_length:,} tokens. Shorten the case or the prompt."
                 )
             case FinishReason.OUT_OF_MEMORY:
-                on_gpu = f", or with --device cpu if the {self.plan.device} device is what is full"
+                on_gpu = f", or with --device cpu if the {self.plan.device} device's memory is full"
                 return "runtime", (
-                    f"{prompt}, and memory holds {self.plan.max_cells:,} of prompt and answer. "
-                    f"Run again with --memory above {self.plan.budget / GIB:.2f}"
+                    f"{prompt}, and memory has room for only {self.plan.max_cells:,} tokens of "
+                    f"prompt and answer. Run again with --memory above {self.plan.budget / GIB:.2f}"
                     f"{on_gpu if self.plan.gpu_layers else ''}."
                 )
         return "runtime", f"The model could not run: {done.detail}."
