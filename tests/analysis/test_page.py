@@ -121,7 +121,7 @@ def test_labels_and_generators_within_topics(browser):
     ]
     page.select_option("#label", "disagrees")
     assert page.locator("#cases .label").all_inner_texts() == [
-        "Label: has failure, which disagrees"
+        "Label: has failure, which disagrees with the verdict"
     ]
 
 

@@ -1,14 +1,17 @@
-// The address is the page's only state: a control changes it, and the page is drawn from it.
+// The URL is the page's only state: each control changes it, and the page is drawn from it.
 
 const PAGE = 50;
 const form = byId("filters");
 const state = () => new URLSearchParams(location.hash.slice(1));
-const tests = new Map(); // For each menu's name: whether a case fits a choice.
+const tests = new Map(); // By menu name, a function that says whether a case fits a choice.
 let isTyping = false;
 
 function addressWith(changes) {
   const next = state();
-  for (const [name, value] of Object.entries(changes)) value ? next.set(name, value) : next.delete(name);
+  for (const [name, value] of Object.entries(changes)) {
+    if (value) next.set(name, value);
+    else next.delete(name);
+  }
   return `#${next}`;
 }
 
@@ -43,11 +46,11 @@ function draw() {
   byId("page").textContent = `${page} / ${pages}`;
   for (const [id, to] of Object.entries({ first: 1, previous: page - 1, next: page + 1, last: pages })) {
     byId(id).disabled = to === page || to < 1 || to > pages;
-    byId(id).onclick = () => go({ page: to > 1 && to });
+    byId(id).onclick = () => go({ page: to > 1 ? to : "" });
   }
 }
 
-// What is typed without a break is one step for Back.
+// Consecutive keystrokes share one history entry, so that Back undoes the whole search.
 function go(changes, typed = false) {
   history[typed && isTyping ? "replaceState" : "pushState"](null, "", addressWith(changes));
   isTyping = typed;
@@ -79,7 +82,7 @@ report.dimensions.forEach(({ name, values }, at) => {
 });
 if (report.labels) {
   const notes = element("ul", "notes", listItems(report.labels.notes));
-  byId("labels").append(element("h2", "", "Against the labels"), notes);
+  byId("labels").append(element("h2", "", "Verdicts compared with the labels"), notes);
   if (report.labels.confusion) byId("labels").append(table(report.labels.confusion));
   const choices = [["disagrees", "Disagrees with the label"], ["any", "Has a label"]];
   addMenu("label", "With or without a label", choices, (item, value) => (value === "any" ? item.label : disagrees(item)));

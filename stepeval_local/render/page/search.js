@@ -1,4 +1,4 @@
-// Finding cases by their text.
+// Finds cases by their text, ignoring capitals and accents.
 
 const PLAIN = { "\u00df": "ss", "\u00e6": "ae", "\u0153": "oe", "\u00f8": "o", "\u0142": "l", "\u0111": "d", "\u0131": "i", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u201e": '"' };
 const NOT_PLAIN = new RegExp(`[\u0300-\u036f${Object.keys(PLAIN).join("")}]`, "g");
@@ -14,7 +14,7 @@ function visibleText(item) {
   return folded([originText(item), text, reference, item.candidate, said].flat(2).join(" | "));
 }
 
-// A whole id finds only its cases. In quotes, it is searched for like any phrase.
+// A query that equals an id finds only the cases with that id. In quotes, it is an ordinary phrase.
 function searchFor(query) {
   const wanted = query.trim();
   if (wanted && report.cases.some((item) => item.id === wanted)) return (item) => item.id === wanted;

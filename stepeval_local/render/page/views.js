@@ -1,5 +1,5 @@
 "use strict";
-// The report's parts as elements.
+// Builds the DOM elements for each part of the report.
 
 const VERDICTS = { has_failure: "Has failure", no_failure: "No failure", error: "Error" };
 const byId = (id) => document.getElementById(id);
@@ -74,7 +74,7 @@ function originText(item) {
 
 function labelText(item) {
   if (!item.label) return "";
-  return `Label: ${VERDICTS[item.label].toLowerCase()}${disagrees(item) ? ", which disagrees" : ""}`;
+  return `Label: ${VERDICTS[item.label].toLowerCase()}${disagrees(item) ? ", which disagrees with the verdict" : ""}`;
 }
 
 const verdict = (item) => element("span", `verdict ${item.verdict}`, VERDICTS[item.verdict]);
@@ -96,7 +96,7 @@ function card(item, href) {
   return element("article", "", verdict(item), title, origin, findings(item), element("div", "sides", sides));
 }
 
-// The reference once, and beside it every candidate for the goal, the chosen one first.
+// Shows a goal's reference beside all of its candidates, with the chosen one first.
 function sideBySide(chosen, hrefOf, back) {
   const { text, reference } = report.goals[chosen.goal];
   const others = report.cases.filter((item) => item.goal === chosen.goal && item !== chosen);
