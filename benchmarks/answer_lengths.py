@@ -1,6 +1,6 @@
-"""`stepeval-local`, with each answer ending after its case's `answer_tokens`.
+"""Run `stepeval-local`, but end each answer after its case's `answer_tokens`.
 
-A random model never ends an answer. A peer is given the length as its request's limit. Our
+A random model never ends an answer. Other programs get the length as their request's limit. Our
 scheduler must not know it, since it would not know a real model's, so the sampler stops instead.
 """
 

@@ -1,4 +1,4 @@
-"""What each shape of batch costs: the measurements behind the engine's rules."""
+"""Time each mix of decode and prefill in a batch. The engine's rules rest on these figures."""
 
 import time
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ def _tokens(count: int) -> list[int]:
 
 
 class Bench:
-    """Sequence 0 holds the prefix, and every other one goes on from it."""
+    """A context to time batches in. Sequence 0 holds the prefix, and all others continue it."""
 
     def __init__(self, context: Context, sequences: int) -> None:
         self.context = context

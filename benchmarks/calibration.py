@@ -1,4 +1,4 @@
-"""The time, memory and disk that calibration takes, with random weights in Qwen3-8B's shape.
+"""Measure calibration's time, memory and disk, with random weights in Qwen3-8B's shape.
 
 The model's answers all run to calibration's limit, so no real model with this prompt takes longer.
 """

@@ -1,4 +1,4 @@
-"""Public procedures as a benchmark's cases, each with the length of its answer."""
+"""Builds the benchmarks' cases from public procedures, each with a length for its answer."""
 
 import json
 from collections import defaultdict
@@ -18,7 +18,7 @@ _GOLDEN = 0.618034  # Its multiples spread evenly, however few are taken.
 
 
 def goals(count: int, generators: int = 1) -> list[Goal]:
-    """Evenly spread over the public goals' sizes, so that few are as long as many on average."""
+    """Pick goals evenly by size, so that a small set has the same mean length as a large one."""
     public = read_jsonl(test_data() / "data" / "cases.jsonl")
     distinct = {json.dumps([case["goal"], case["reference_steps"]]): case for case in public}
     by_size = sorted(distinct.values(), key=lambda case: len(json.dumps(case)))
@@ -40,7 +40,7 @@ def goals(count: int, generators: int = 1) -> list[Goal]:
 
 
 def edited_cases() -> list[list[Case]]:
-    """The public goals that have four candidates: the reference itself, and three edits of it."""
+    """Return the public goals with four candidates: the reference itself, and three edits of it."""
     by_goal = defaultdict(list)
     for case in read_cases(test_data() / "data" / "cases.jsonl"):
         if isinstance(case, Case) and case.metadata["generator"] in EDITS:

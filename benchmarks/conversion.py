@@ -1,4 +1,4 @@
-"""Conversion to Q4_K_M with no calibration: ours, against upstream's converter and quantizer."""
+"""Time our uncalibrated Q4_K_M conversion against llama.cpp's converter and quantizer."""
 
 import tempfile
 from pathlib import Path
@@ -13,8 +13,8 @@ EXISTING = click.Path(exists=True, path_type=Path)
 
 @click.command(help=__doc__)
 @click.argument("checkpoint", type=EXISTING)
-@click.option("--upstream", type=EXISTING, required=True, help="Its convert_hf_to_gguf.py.")
-@click.option("--quantize", type=EXISTING, required=True, help="Its llama-quantize.")
+@click.option("--upstream", type=EXISTING, required=True, help="llama.cpp's convert_hf_to_gguf.py.")
+@click.option("--quantize", type=EXISTING, required=True, help="llama.cpp's llama-quantize.")
 @click.option("--reference-python", type=EXISTING, required=True, help="A Python that has torch.")
 def main(checkpoint: Path, upstream: Path, quantize: Path, reference_python: Path) -> None:
     for shard in checkpoint.glob("*.safetensors"):
@@ -32,10 +32,8 @@ def main(checkpoint: Path, upstream: Path, quantize: Path, reference_python: Pat
         }
         for side, (folder, done) in zip(("stepeval-local", "upstream"), steps.items(), strict=True):
             written = sum(path.stat().st_size for path in Path(folder).iterdir())
-            seconds, peak = (
-                sum(each.seconds for each in done),
-                max(each.peak_bytes for each in done),
-            )
+            seconds = sum(each.seconds for each in done)
+            peak = max(each.peak_bytes for each in done)
             table.append([side, f"{seconds:.1f}", f"{written / GIB:.2f}", f"{peak / GIB:.2f}"])
     print_table(table)
 

@@ -1,6 +1,6 @@
-"""How far each kind of file moves a real model's next-token distributions from BF16's.
+"""Measure how far each quantization moves a real model's next-token distributions from BF16's.
 
-BF16's own answers to public cases are fed to every side, so one changed token does not change all
+BF16's own answers to public cases are fed to every file, so one changed token does not change all
 that follows. Calibration has seen none of those cases.
 """
 
@@ -32,7 +32,7 @@ _CAPACITY = Capacity(4096, 1, 4096)
 
 
 def held_out_text(file: ModelFile, count: int) -> CalibrationText:
-    """One case for each of `count` goals. The kinds of edit take turns."""
+    """Answer one case for each of `count` goals, cycling through the kinds of edit."""
     cases = [goal[number % len(goal)] for number, goal in enumerate(edited_cases()[:count])]
     with Judge(file.path, prompt=file.prompt, max_tokens=_LONGEST_ANSWER) as judge:
         traces = [future.result() for future in [*map(judge.trace, cases)]]
@@ -44,7 +44,7 @@ def held_out_text(file: ModelFile, count: int) -> CalibrationText:
 
 
 def log_probabilities(file: ModelFile, text: CalibrationText) -> Iterator[Floats]:
-    """For each answer's tokens, through the engine's own attention."""
+    """Yield the log-probabilities at each answer's tokens, using the engine's own attention."""
     shared = len(text.prefix)
     with (
         closing(Model(file.path)) as model,
@@ -62,7 +62,7 @@ def log_probabilities(file: ModelFile, text: CalibrationText) -> Iterator[Floats
 
 
 def distance(base: list[Floats], file: ModelFile, text: CalibrationText) -> list[str]:
-    """The standard error treats each answer as one observation."""
+    """Return the mean KL divergence, its standard error by answer, and the top-1 agreement."""
     sums, same = [], 0
     for p, q in zip(base, log_probabilities(file, text), strict=True):
         sums.append(float((np.exp(p) * (p - q)).sum()))
@@ -76,7 +76,7 @@ def distance(base: list[Floats], file: ModelFile, text: CalibrationText) -> list
 def upstream_files(
     tools: Path, bf16: ModelFile, plain: ModelFile, folder: Path
 ) -> Iterator[tuple[str, ModelFile]]:
-    """llama.cpp's importance matrix, on the text that we calibrate on, and its Q6_K."""
+    """Yield llama.cpp's Q4_K_M, with an importance matrix from our calibration text, and Q6_K."""
     tokens = answered_text(plain, Resources(), {}, lambda: None).tokens.tolist()
     text, matrix, made = folder / "text", folder / "imatrix.gguf", folder / "made.gguf"
     markers = {token: name.encode() for name, token in plain.token_rules.added_tokens.items()}

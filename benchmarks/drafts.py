@@ -1,4 +1,4 @@
-"""One case at a time, with drafts by prompt lookup and without, on a real model's answers."""
+"""Time single cases with and without prompt-lookup drafts, on a real model's answers."""
 
 import time
 from unittest.mock import patch

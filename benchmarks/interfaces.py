@@ -1,4 +1,4 @@
-"""The command line, Python, Inspect and Ray on the same cases, start-up aside."""
+"""Time the command line, Python, Inspect and Ray on the same cases, with start-up apart."""
 
 import os
 import time
@@ -56,7 +56,9 @@ def with_inspect(workload: Workload, count: int) -> None:
 @click.option("--cases", "count", default=64)
 def main(workload: Workload, count: int) -> None:
     if workload.checkpoint:
-        raise click.UsageError("Pass --real: only the command is told where random answers end.")
+        raise click.UsageError(
+            "Pass --real MODEL. A random model's answers end only on the command line."
+        )
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Keeps Ray on loopback.
     interfaces: dict[str, Callable[[Workload, int], object]] = {
         "Command line": lambda work, cases: ours(work, write_cases(cases)),
@@ -71,7 +73,7 @@ def main(workload: Workload, count: int) -> None:
         return time.perf_counter() - start
 
     with_inspect(workload, 1)  # Imports Inspect, and saves the prefix.
-    # One case's time holds the start-up, and the same work for every interface.
+    # A one-case run measures the start-up, since that case is the same work for every interface.
     times = {name: (seconds(each, 1), seconds(each, count)) for name, each in interfaces.items()}
     quickest = min(one for one, _ in times.values())
     net = {name: (whole - (one - quickest)) / count for name, (one, whole) in times.items()}

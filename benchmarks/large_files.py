@@ -1,4 +1,4 @@
-"""Reading, resuming and reporting many rows, and the time to a usage message."""
+"""Time reading, resuming and reporting on many rows, and printing a usage message."""
 
 import csv
 import json
@@ -45,7 +45,7 @@ def write_inputs(folder: Path, count: int) -> None:
 
 
 def write_documents(folder: Path, count: int) -> None:
-    """Two folders, in which one document in ten differs."""
+    """Write two folders, in which one document in ten differs."""
     public = read_jsonl(test_data() / "data" / "cases.jsonl")
     for name in ("old", "new"):
         (folder / name).mkdir()
@@ -55,7 +55,7 @@ def write_documents(folder: Path, count: int) -> None:
 
 
 def write_made_up_results(folder: Path) -> None:
-    """As if the tiny model had judged every row, so that resuming has nothing left to judge."""
+    """Write results as if the tiny model had judged every row, so that a resume has no work."""
     first, random = folder / "first.jsonl", Random(0)
     run(COMMAND, "judge", folder / "one.jsonl", "--model", TINY, "-o", first, allowed=(0, 3))
     judge, cases = read_results(first)[0].judge, read_cases(folder / "cases.jsonl")

@@ -1,4 +1,4 @@
-"""Timing a process, and printing what was measured."""
+"""Times a process, and prints the measurements as a table."""
 
 import platform
 import re
@@ -61,9 +61,9 @@ def run(*command: object, stdin: str = "", allowed: Sequence[int] = (0,)) -> Fin
 
 
 def peak_bytes(pid: int) -> int:
-    """The most that a live process has held, mapped weights included. Linux only.
+    """Return a running process's peak memory, mapped weights included. Linux only.
 
-    getrusage() would not do: it starts a child's count at its parent's.
+    getrusage() would be wrong: it starts a child's count at its parent's.
     """
     with suppress(OSError):
         if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
@@ -78,7 +78,7 @@ def print_table(rows: Sequence[Sequence[object]]) -> None:
 
 
 def print_ratios(measurements: Sequence[Measurement]) -> None:
-    """The first measurement is the one that the others are set against."""
+    """Print the measurements, each with its time as a ratio to the first one's."""
     header = ["Side", "Cases", "Tokens/case", "s/case", "Cases/hour", "Peak GiB", "Ratio"]
     rows = [
         [

@@ -1,4 +1,4 @@
-"""One case from the start of a new process: us, and `llama_cpp.Llama`."""
+"""Time one case from the start of a new process, for stepeval-local and `llama_cpp.Llama`."""
 
 import click
 import sides
@@ -9,7 +9,7 @@ from workload import Workload, workload_options
 
 @click.command(help=__doc__, context_settings={"show_default": True})
 @workload_options
-@click.option("--rounds", default=3, help="The sides take turns, and each one's median counts.")
+@click.option("--rounds", default=3, help="Run each this many times, and take the median.")
 def main(workload: Workload, rounds: int) -> None:
     case = write_cases(1)
     sides.ours(workload, case, "--max-tokens", 1)  # Saves the prefix, as a first run does.

@@ -1,4 +1,4 @@
-"""A checkpoint with Qwen3-8B's width and real vocabulary, and random weights."""
+"""Writes a checkpoint with Qwen3-8B's width and real vocabulary, and random weights."""
 
 import gzip
 import json
@@ -63,10 +63,10 @@ def write_checkpoint(folder: Path, layers: int, tokenizer_folder: Path) -> None:
 
 
 def _values(spec: TensorSpec, vocabulary: dict[str, int], seed: int) -> NDArray[np.float32]:
-    """Random, but for two things that a trained judge also does, and that every side profits by.
+    """Return random weights, adjusted to do two things that a trained judge also does.
 
-    The model opens its answer by itself, and then writes only words. So the grammar has
-    nothing to override, and every answer runs to the token limit.
+    The model opens its answer by itself, and then writes only words. So for every program, the
+    grammar has nothing to override, and every answer runs to the token limit.
     """
     if len(spec.shape) == 1:
         return np.ones(spec.shape, np.float32)
@@ -76,7 +76,7 @@ def _values(spec: TensorSpec, vocabulary: dict[str, int], seed: int) -> NDArray[
     opening = [vocabulary[token] for token in OPENING]
     signals = np.random.default_rng(0).choice([-1, 1], (len(opening) - 1, spec.shape[1]))
     if spec.gguf_name == "token_embd.weight":
-        values[opening[:-1]] = 1000 * signals  # Loud enough to pass through every layer.
+        values[opening[:-1]] = 1000 * signals  # Large enough to survive every layer.
     if spec.gguf_name == "output.weight":
         words = [token for text, token in vocabulary.items() if re.fullmatch("Ġ[a-z]+", text)]
         values[np.setdiff1d(np.arange(len(values)), words)] *= 0.01

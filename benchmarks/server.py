@@ -1,4 +1,4 @@
-"""`llama-server` as a peer, and the search for its best flags."""
+"""Times `llama-server`, and searches for its fastest flags."""
 
 import json
 import socket
@@ -27,7 +27,7 @@ Requests = list[dict[str, Any]]
 @dataclass(frozen=True)
 class Flags:
     slots: int = _DEFAULT_SLOTS
-    text: str = ""  # None at all means the server's defaults.
+    text: str = ""  # If empty, the server runs with its defaults.
 
     def __str__(self) -> str:
         return (
@@ -45,9 +45,9 @@ class Server:
         self._url = ""
 
     def candidates(self) -> list[Flags]:
-        """As many slots as our own KV cache holds cases of the mean length.
+        """List the flags to try, with a slot for each average case that our own KV cache holds.
 
-        Each slot then gets room for the longest case, which is more memory than we have.
+        Each slot gets room for the longest case, so the server has more memory than we do.
         """
         slots = round(CELLS / fmean(self._lengths))
         in_fours = slots // 4 * 4 or 1  # Repacked weights take four rows at a time.
@@ -62,7 +62,7 @@ class Server:
         ]
 
     def search(self) -> Flags:
-        """Each slot judges a goal's first case with a quarter of its own tokens, to save time."""
+        """Return the fastest flags. To save time, each trial uses a case cut to a quarter."""
         flags, prefix = list(dict.fromkeys(self.candidates())), prefix_text(self._workload)
         case = self._goals[0][0]
         own = case["prompt"][len(prefix) :]
@@ -75,13 +75,13 @@ class Server:
         return min(zip(flags, trials, strict=True), key=lambda pair: pair[1].seconds_a_case)[0]
 
     def measure(self, flags: Flags) -> Measurement:
-        """Long answers go first, which no user could arrange, so that slots idle least."""
+        """Time all goals, longest answers first. No user could do that, but slots idle least."""
         return self._measure(
             flags, sorted(self._goals, key=lambda g: -sum(r["max_tokens"] for r in g))
         )
 
     def _measure(self, flags: Flags, goals: list[Requests]) -> Measurement:
-        """A free slot takes the next goal whole, so that it can reuse the goal's tokens."""
+        """Time these goals. A free slot takes a whole goal, so that it can reuse its tokens."""
         waiting = iter(goals)
 
         def judge(slot: int) -> int:

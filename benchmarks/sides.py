@@ -1,7 +1,7 @@
-"""Us and each peer, through the interface that its users call.
+"""Times stepeval-local and each other program, through the interface that its users call.
 
-Peers are timed once they have loaded the model and computed the prompt's prefix, so that their
-start-up decides nothing. We are timed from the start of the process.
+The others are timed once they have loaded the model and computed the prompt's prefix, so that their
+start-up does not count against them. stepeval-local is timed from the start of its process.
 """
 
 import json
@@ -65,7 +65,7 @@ def card(workload: Workload, cases: Path, python: Path) -> Measurement:
 
 
 def requests_for(workload: Workload, cases: Path) -> list[dict[str, Any]]:
-    """Each case as the text and the grammar that our own engine gets."""
+    """Return each case as the same text and grammar that our own engine gets."""
     prompt = workload.model.required_prompt
     return [
         {

@@ -1,6 +1,6 @@
-"""Whether attention does more work on more threads: its CPU time, with waits asleep.
+"""Measure whether attention takes more CPU time on more threads, with waiting threads asleep.
 
-This holds on a machine with fewer cores than threads too. It needs a build with OpenMP.
+This also works on a machine with fewer cores than threads. It needs a build with OpenMP.
 """
 
 import os
@@ -20,7 +20,7 @@ from stepeval_local.native.attention import CascadeAttention
 
 
 def cpu_ms(workload: Workload, threads: int, decode: int, prefill: int) -> float:
-    """A layer's, in user mode: putting a thread to sleep and waking it is the kernel's time."""
+    """Return one layer's user CPU time, which leaves out the cost of sleeping and waking."""
     run, spent = CascadeAttention.run, []
 
     def timed(attention: CascadeAttention, layer: int, operands: list[int]) -> None:

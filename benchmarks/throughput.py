@@ -1,4 +1,4 @@
-"""Cases per hour and peak memory: us, then each peer, on the same model, cases and threads."""
+"""Compare cases per hour and peak memory with other programs, on the same model and cases."""
 
 from pathlib import Path
 
@@ -17,9 +17,22 @@ EXISTING = click.Path(exists=True, path_type=Path)
 @click.option("--cases", "count", default=96)
 @click.option("--generators", default=1, help="Cases for each goal.")
 @click.option("--server", type=EXISTING, help="A llama-server from the bindings' own source.")
-@click.option("--server-cases", type=int, help="Fewer, as long on average. [default: the same]")
-@click.option("--server-flags", type=(int, str), metavar="SLOTS FLAGS", help="Skip the search.")
-@click.option("--few", default=4, help="Cases for Llama, and half a default server's. 0 skips.")
+@click.option(
+    "--server-cases",
+    type=int,
+    help="Give the server only this many cases, of the same mean length. [default: --cases]",
+)
+@click.option(
+    "--server-flags",
+    type=(int, str),
+    metavar="SLOTS FLAGS",
+    help="Use these instead of searching for the best.",
+)
+@click.option(
+    "--few",
+    default=4,
+    help="Give Llama this many cases, and the default server twice as many. 0 skips both.",
+)
 @click.option("--reference-python", type=EXISTING, help="A Python that has transformers.")
 def main(
     workload: Workload,
@@ -35,11 +48,12 @@ def main(
     peer = server and Server(
         server, workload, write_cases(server_cases or count, generators), generators
     )
-    best = Flags(*server_flags) if server_flags else peer.search() if peer else None
+    best = Flags(*server_flags) if server_flags else None
+    if peer and not best:
+        best = peer.search()
 
-    sides.ours(
-        workload, write_cases(1), "--max-tokens", 1
-    )  # Saves the prefix, as a first run does.
+    # This saves the prefix, as a first run does.
+    sides.ours(workload, write_cases(1), "--max-tokens", 1)
     results = [sides.ours(workload, write_cases(count, generators))]
     if peer and best:
         results.append(peer.measure(best))

@@ -1,4 +1,4 @@
-"""Where a run's time goes, and how near it is to the limit that llama.cpp's matrix products set."""
+"""Measure where a run's time goes, and compare it with the matrix products alone."""
 
 import time
 from collections import Counter, defaultdict
@@ -50,7 +50,7 @@ def count_tokens() -> None:
 
 
 def best_seconds_a_token(workload: Workload, outputs: int) -> float:
-    """A full batch with next to no context: all matrix products, and no attention."""
+    """Time a full batch with almost no context, which is all matrix products and no attention."""
     size, timings = outputs or 256, []
     with closing(Model(workload.model.path)) as model:
         context = Context(model, Capacity(256, 128, 256), THREADS)

@@ -1,4 +1,4 @@
-"""How far an unfinished run's VPR is from the true rate, in seeded simulations with no model."""
+"""Simulate how far an unfinished run's VPR is from the true rate. No model is needed."""
 
 import heapq
 from collections.abc import Callable, Iterator, Sequence
@@ -44,7 +44,7 @@ class Scenario:
         return ", ".join(changed) or "default"
 
     def answers(self, random: Random, shard: int, count: int) -> list[Answer]:
-        """A shard's first answers, in the seeded order. A goal's candidates tend to agree."""
+        """Draw a shard's first answers, in judging order. A goal's candidates tend to agree."""
         answers: list[Answer] = []
         while len(answers) < count:
             goals_rate = random.betavariate(2 * self.rate, 2 * (1 - self.rate))
@@ -59,7 +59,7 @@ class Scenario:
         return answers
 
     def typical_time(self, records: int) -> float:
-        """About when a shard has so many, in the time that a token takes."""
+        """Estimate when a shard has this many records, in units of one token's time."""
         tokens = self.rate * _PASS_TOKENS + (1 - self.rate) * _FAILURE_TOKENS
         return 1.1 * tokens * (records / self.sequences + 0.5)
 
@@ -79,7 +79,7 @@ def _record(shard: int, place: int, order: int, passes: bool) -> Result:
 
 
 def finish_times(tokens: Sequence[float], sequences: int) -> list[float]:
-    """As in the engine, answers start in order, each as soon as another has ended."""
+    """Return when each answer ends. As in the engine, the next starts as soon as one has ended."""
     free_at, times = [0.0] * sequences, []
     for length in tokens:
         times.append(free_at[0] + length)
@@ -139,7 +139,7 @@ def errors_at_stops(
     runs: int,
     choose: Callable[[list[Result], int], list[Result]] = fair_sample,
 ) -> list[list[float]]:
-    """For each stop, in records a shard, the error in points of each estimate that was given."""
+    """Return each estimate's error in points, for each stop. A stop counts a shard's records."""
     random, errors = Random(str(scenario)), [list[float]() for _ in stops]
     enough = max(stops) * 5 // 4 + 2 * scenario.sequences
     for _ in range(runs):

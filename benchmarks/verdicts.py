@@ -1,4 +1,4 @@
-"""How far each kind of file moves a real model's verdicts from BF16's.
+"""Measure how far each quantization moves a real model's verdicts from BF16's.
 
 The results stay in the benchmarks' folder, so the same command resumes.
 """

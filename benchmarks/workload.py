@@ -1,4 +1,4 @@
-"""The model, prompt and cases that every side of a benchmark gets."""
+"""Prepares the model and prompt that every program in a benchmark gets."""
 
 import json
 import os
@@ -40,12 +40,12 @@ _REMINDER = "Remember that other wording and harmless extra steps are not failur
 @dataclass(frozen=True)
 class Workload:
     model: ModelFile  # With the benchmark's prompt.
-    checkpoint: Path | None  # Of a random model, whose answers end where they are told to.
+    checkpoint: Path | None  # Set for a random model, whose answers end at a given length.
     prompt: Path
 
     @property
     def memory_gib(self) -> float:
-        """What gives this model CELLS cells."""
+        """The `--memory` that gives this model a KV cache of `CELLS` cells."""
         return plan_memory(self.model.shape, 2**40, PROCESS_BYTES, 0).host.of(CELLS + 1) / GIB
 
     @property
@@ -55,9 +55,9 @@ class Workload:
 
 
 def workload_options(command: Callable[..., None]) -> Callable[..., None]:
-    @click.option("--layers", default=4, help="Of the random model. Qwen3-8B has 36.")
-    @click.option("--real", metavar="MODEL", help="Use this model's own answers instead.")
-    @click.option("--prefix", default=2600, help="Tokens that every prompt begins with.")
+    @click.option("--layers", default=4, help="Give the random model this many of Qwen3-8B's 36.")
+    @click.option("--real", metavar="MODEL", help="Use this model instead of a random one.")
+    @click.option("--prefix", default=2600, help="Begin every prompt with this many shared tokens.")
     @wraps(command)
     def with_workload(layers: int, real: str | None, prefix: int, **others: Any) -> None:
         checkpoint = None if real else WORK / f"random-qwen3-{layers}"
@@ -90,7 +90,7 @@ def _random_model(checkpoint: Path, layers: int) -> Path:
 
 
 def _write_prompt(model: ModelFile, prefix_tokens: int) -> Path:
-    """The brief prompt, with worked examples before the case and reminders after it."""
+    """Write the brief prompt, padded with examples before the case and reminders after it."""
     head, goal, rest = model.required_prompt.text.partition("Goal: {goal}")
     case, steps, tail = rest.partition("{steps}\n\n")
     examples, number = read_jsonl(EXAMPLES), 0

@@ -1,4 +1,4 @@
-"""`llama_cpp.Llama` with a grammar. Reads a job, and prints its seconds and answer tokens."""
+"""Run a job from stdin on `llama_cpp.Llama`, and print its seconds and answer tokens."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""The model card's way. Reads a job, and prints its seconds and answer tokens."""
+"""Run a job from stdin as the model card does, and print its seconds and answer tokens."""
 
 import json
 import sys
