@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from stepeval_local import __version__
 from stepeval_local._util.defaults import CALIBRATED_QUANT
+from stepeval_local._util.errors import StepEvalError
 from stepeval_local._util.files import sole_writer
 from stepeval_local._util.progress import progress
 from stepeval_local._util.terminal import log
@@ -46,13 +47,18 @@ def write_calibrated(
             place.save()
         threads = resources.threads or threads_for(draft.shape)
         _round_again(checkpoint, place, place.notes.text, threads)
+        if _job(checkpoint, prompt) != place.notes.job:
+            raise StepEvalError(
+                f"The files of {checkpoint.name} changed while it was being calibrated. "
+                "Run the same command again once nothing is writing them."
+            )
         seal_again(place.draft, checkpoint, draft.data_offset)
         place.deliver()
 
 
 def _job(checkpoint: Checkpoint, prompt: Prompt) -> str:
     found = (path.stat() for path in checkpoint.files if path.exists())
-    files = [(each.st_size, each.st_mtime_ns) for each in found]
+    files = [(each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in found]
     return ascii([__version__, checkpoint.name, checkpoint.revision, prompt.sha256, files])
 
 

@@ -26,6 +26,8 @@ LONGEST_ANSWER = 256
 _TITLE = "Calibrating, 1 of 2: judging sample cases"
 # The time grows with the tokens, so a prompt that adds many to each case gets fewer cases.
 _CASE_TOKENS = 6000
+# Answers take longest, so a model that writes long ones gets fewer cases too.
+_ANSWER_TOKENS = 2300
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ def answered_text(
         worker.ended.add_done_callback(lambda _: finished.put(None))
         worker.submit(map(request, waiting))
         with progress(_TITLE, len(waiting), show_count=True, glimpse=glimpse) as advance:
-            for _ in waiting:
+            while not (enough := _cases_that_suffice(answers, len(prompts))):
                 if not (delivered := next_from(finished)):
                     raise StepEvalError(f"The engine stopped: {worker.ended.exception()}.")
                 index, done = delivered
@@ -110,8 +112,26 @@ def answered_text(
                 answers[index] = list(done.tokens)
                 save()
                 advance(1)
-    own = (Exchange(prompt[len(prefix) :], answers[index]) for index, prompt in enumerate(prompts))
+    own = (
+        Exchange(prompt[len(prefix) :], answers[index])
+        for index, prompt in enumerate(prompts[:enough])
+    )
     return CalibrationText(prefix, list(own))
+
+
+def _cases_that_suffice(answers: dict[int, list[int]], cases: int) -> int | None:
+    """Count the first cases that hold enough answer tokens. Return None while one is unanswered.
+
+    To take whichever finish first would leave out the long answers, which are mostly failures.
+    """
+    tokens = 0
+    for index in range(cases):
+        if index not in answers:
+            return None
+        tokens += len(answers[index])
+        if tokens >= _ANSWER_TOKENS:
+            return index + 1
+    return cases
 
 
 def _first_prompts(prompts: Iterable[list[int]], prefix_tokens: int) -> list[list[int]]:

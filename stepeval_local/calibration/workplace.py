@@ -7,8 +7,10 @@ from pathlib import Path
 
 import msgspec
 
+from stepeval_local._util.errors import StepEvalError
 from stepeval_local._util.files import rename, replacing
 from stepeval_local.calibration.text import CalibrationText
+from stepeval_local.model_format.model_file import read_model_file
 
 
 @dataclass
@@ -47,7 +49,8 @@ class Workplace:
             self._folder.rmdir()
 
     def _earlier_notes(self, job: str) -> Notes | None:
-        with suppress(FileNotFoundError, ValueError):
+        with suppress(FileNotFoundError, ValueError, StepEvalError):
             notes = msgspec.json.decode(self._notes_path.read_bytes(), type=Notes)
-            return notes if notes.job == job and self.draft.exists() else None
+            read_model_file(self.draft)  # A draft that is missing or damaged is begun again.
+            return notes if notes.job == job else None
         return None

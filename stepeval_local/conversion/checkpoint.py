@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from stepeval_local._util.errors import CheckpointError
+from stepeval_local.conversion import SHARD_INDEX, SMALL_FILES
 from stepeval_local.conversion.architecture import Architecture
 from stepeval_local.conversion.generation import repetition_penalty
 from stepeval_local.conversion.tokenizer import Tokenizer
@@ -15,20 +16,7 @@ from stepeval_local.conversion.weights import Weight, find_weights
 from stepeval_local.protocol.chat import ChatTemplate
 from stepeval_local.protocol.prompt import Prompt
 
-_INDEX = "model.safetensors.index.json"
 _SINGLE_SHARD = "model.safetensors"
-# The files that conversion reads, besides the weights.
-SMALL_FILES = (
-    "adapter_config.json",
-    "chat_template.jinja",
-    "config.json",
-    "generation_config.json",
-    "prompt.md",
-    "special_tokens_map.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    _INDEX,
-)
 
 
 @dataclass(frozen=True)
@@ -169,14 +157,14 @@ def _token_ids(
 
 
 def shards_in(folder: Path) -> list[str]:
-    if (folder / _SINGLE_SHARD).exists() or not (folder / _INDEX).exists():
+    if (folder / _SINGLE_SHARD).exists() or not (folder / SHARD_INDEX).exists():
         if not (folder / _SINGLE_SHARD).exists() and any(folder.glob("pytorch_model*.bin")):
             raise CheckpointError(
                 "its weights are pickles, which can run code and are never opened. "
                 "Save it again as safetensors"
             )
         return [_SINGLE_SHARD]
-    shards = sorted(set(_read_json(folder / _INDEX)["weight_map"].values()))
+    shards = sorted(set(_read_json(folder / SHARD_INDEX)["weight_map"].values()))
     for shard in shards:
         if set(shard) & set("/\\:") or not shard.endswith(".safetensors"):
             raise CheckpointError(f"its index names {shard}, which is not a shard in its folder")

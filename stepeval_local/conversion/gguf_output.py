@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -59,8 +60,11 @@ def seal_again(path: Path, checkpoint: Checkpoint, data_offset: int) -> None:
     tensor_digest = sha256_of(path, data_offset)
     with path.open("r+b") as file:
         header = _sealed(file.read(data_offset), checkpoint, tensor_digest)
+        os.fsync(file.fileno())  # Or a power cut could leave this header above older tensors.
         file.seek(0)
         file.write(header)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _sealed(header: bytes, source: Checkpoint, tensor_digest: str) -> bytes:

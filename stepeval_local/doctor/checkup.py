@@ -24,7 +24,7 @@ def run_checks(model: str | None, device: str) -> Iterator[Check]:
     try:
         from stepeval_local.native.library import build_description
     except StepEvalError as error:
-        detail, _, remedy = str(error).partition(". ")
+        detail, _, remedy = str(error).rpartition(". ")
         yield Check("processor", "failed", detail, " ".join(remedy.split()))
         return
     used = " ".join(re.findall(r"(\w+) = 1\b", build_description()))

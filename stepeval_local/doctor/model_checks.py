@@ -20,10 +20,11 @@ from stepeval_local.judge.options import JudgeOptions
 from stepeval_local.model_format.model_file import ModelFile
 from stepeval_local.model_format.shape import QWEN3_8B_Q4_K_M
 from stepeval_local.models.locate import find_converted, obtain
+from stepeval_local.models.source import Conversion
 from stepeval_local.native.devices import back_ends
 from stepeval_local.protocol.prompt import Prompt, load_prompt
 from stepeval_local.runs.speeds import remember_speed
-from stepeval_local.runtime.fit import least_cells
+from stepeval_local.runtime.fit import Resources, least_cells
 
 _ONE_CASE_CELLS = 4096
 _SPEED_TOKENS = 256
@@ -37,7 +38,7 @@ def machine_and_model_checks(model: str | None, device: str) -> Iterator[Check]:
         yield Check("device", "failed", str(error))
         return
     try:
-        file = _model_file(model)
+        file = _model_file(model, device)
     except StepEvalError as error:
         yield Check("model", "failed", str(error))
         return
@@ -57,19 +58,20 @@ def machine_and_model_checks(model: str | None, device: str) -> Iterator[Check]:
             yield Check("judging", "failed", str(error))
 
 
-def _model_file(model: str | None) -> ModelFile | None:
+def _model_file(model: str | None, device: str) -> ModelFile | None:
     name = model or default_model()
     if name == defaults.MODEL and not model:
         return find_converted(name, None)  # Start no long download unless asked to.
     try:
-        return _converted(name, None)
+        return _converted(name, None, device)
     except InputError:  # The model has no prompt, but it can still be checked.
-        return _converted(name, load_prompt("generic"))
+        return _converted(name, load_prompt("generic"), device)
 
 
-def _converted(name: str, prompt: Prompt | None) -> ModelFile:
+def _converted(name: str, prompt: Prompt | None, device: str) -> ModelFile:
     """Return the existing file, even if a run would calibrate a new one. Otherwise convert one."""
-    return find_converted(name, None, prompt) or obtain(name, None, prompt)
+    conversion = Conversion(resources=Resources(device))
+    return find_converted(name, None, prompt) or obtain(name, None, prompt, conversion)
 
 
 def _device(device: str) -> Check:

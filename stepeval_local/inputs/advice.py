@@ -24,7 +24,7 @@ def nested_paths(rows: Sequence[Row]) -> list[str]:
 def suits(rows: Sequence[Row], path: str, role: str) -> bool:
     """Whether a path gives most rows a usable value for a role, and never skips list items."""
     readable = [row.reachable for row in rows if not row.problem]
-    if any(items_passed_over(fields, path) for fields in readable):
+    if any(items_skipped(fields, path) for fields in readable):
         return False
     kinds = str | int if role in ("goal", "id") else str | list
     values = (dotted.pick(fields, path) for fields in readable)
@@ -32,7 +32,7 @@ def suits(rows: Sequence[Row], path: str, role: str) -> bool:
     return 2 * sum(usable) > len(readable)
 
 
-def items_passed_over(fields: Mapping[str, Any], path: str) -> int:
+def items_skipped(fields: Mapping[str, Any], path: str) -> int:
     """Count the list items that the indexes in a path skip."""
     parts = dotted.parts_of(path)
     lists = (dotted.follow(fields, parts[:at]) for at, p in enumerate(parts) if dotted.is_index(p))

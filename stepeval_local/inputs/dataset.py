@@ -2,7 +2,7 @@
 
 import gc
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +12,7 @@ from pathlib import Path
 from stepeval_local._util.files import Source
 from stepeval_local._util.terminal import log, one_line
 from stepeval_local._util.units import counted
-from stepeval_local.inputs.advice import items_passed_over
+from stepeval_local.inputs.advice import items_skipped
 from stepeval_local.inputs.cases import Entry, entries_in, is_record, record_entry
 from stepeval_local.inputs.fields import FieldFinder, Fields
 from stepeval_local.inputs.joining import joined_entries
@@ -33,6 +33,7 @@ class Dataset:
     fields: Fields
     made_from: Sequence[Source]  # The files that it was read from.
     unchanged: int | None = None  # For two folders, how many documents are the same in both.
+    documents: Container[str] = ()  # The paths of all documents, changed or not.
 
     @cached_property
     def cases(self) -> list[AnyCase]:
@@ -132,7 +133,7 @@ def entries_of(rows: list[Row], chosen: Fields) -> tuple[list[Entry], Fields]:
 
 def _warn_of_skipped_items(rows: list[Row], fields: Fields) -> None:
     """Warn if the only row takes its goal from a list, which is probably the real list of rows."""
-    others = items_passed_over(rows[0].reachable, fields.goal or "") if len(rows) == 1 else 0
+    others = items_skipped(rows[0].reachable, fields.goal or "") if len(rows) == 1 else 0
     if others:
         path, items = one_line(fields.goal), counted(others, "other item")
         log.warning("The file is read as one row, and the path %s skips %s.", path, items)

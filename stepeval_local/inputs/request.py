@@ -46,7 +46,7 @@ class Inputs:
     def judged(self) -> list[Path | None]:
         """For each dataset, the file or folder that holds its candidates. A pipe has none."""
         sources = [self.candidate] if self.candidate else self.files
-        return [_lasting_path(source) for source in sources]
+        return [lasting_path(source) for source in sources]
 
     def load(self, skipped: Sequence[Path] = ()) -> list[Dataset]:
         """Load every input. The files in `skipped` are ignored in folders of documents."""
@@ -57,6 +57,6 @@ class Inputs:
         return [load_dataset(file, self.fields, self.references) for file in self.files]
 
 
-def _lasting_path(source: Source) -> Path | None:
+def lasting_path(source: Source) -> Path | None:
     path = Path(source)
     return path.resolve() if source != "-" and (path.is_file() or path.is_dir()) else None

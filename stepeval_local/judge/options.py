@@ -1,6 +1,7 @@
 """The judge's options. `Judge`, `judge_dataset`, the command and the scorer all take these."""
 
 from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
 from os import PathLike
 from typing import Any
 
@@ -63,5 +64,8 @@ class JudgeOptions:
                 continue
             if choices and value not in choices:
                 raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
-            if most and not 0 < (value or 0) <= most:
+            if most and not isinstance(value, Integral if isinstance(most, int) else Real):
+                kind = "a whole number" if isinstance(most, int) else "a number"
+                raise InputError(f"{name} must be {kind}, not {value!r}.")
+            if most and not 0 < float(value) <= most:
                 raise InputError(f"{name} must be above 0 and at most {most:,.0f}, not {value}.")

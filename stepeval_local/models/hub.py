@@ -16,7 +16,8 @@ from stepeval_local._util.errors import CheckpointError, StepEvalError
 from stepeval_local._util.progress import progress
 from stepeval_local._util.terminal import one_line
 from stepeval_local._util.units import size_text
-from stepeval_local.conversion.checkpoint import SMALL_FILES, Checkpoint, open_checkpoint
+from stepeval_local.conversion import SMALL_FILES
+from stepeval_local.conversion.checkpoint import Checkpoint, open_checkpoint
 
 
 class HubRepository:

@@ -14,7 +14,8 @@ from huggingface_hub import (
 )
 
 from stepeval_local._util.errors import CheckpointError, InputError, StepEvalError
-from stepeval_local.conversion.checkpoint import SMALL_FILES, shards_in
+from stepeval_local.conversion import SMALL_FILES
+from stepeval_local.conversion.checkpoint import shards_in
 from stepeval_local.model_format.model_file import read_model_file
 from stepeval_local.models import cache
 

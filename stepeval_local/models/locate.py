@@ -31,8 +31,24 @@ def obtain(
     model: str, quant: str | None, prompt: Prompt | None, conversion: Conversion = _BY_DEFAULT
 ) -> ModelFile:
     """Return the model's file, after downloading and converting it if necessary."""
-    if found := ready_file(model, quant, prompt, conversion):
+    found = find_converted(model, quant, prompt, conversion.calibration)
+    if found and not _needs_calibration(model, found, conversion):
         return found
+    if found and not ModelSource(model).is_on_disk(found.revision, prompt):
+        log.warning(
+            "The converted %s is not calibrated, so its verdicts are further from the full "
+            "model's. To download the checkpoint again and calibrate it, run `stepeval-local "
+            "convert %s --quant q4_k_m`, with any --prompt that you judge with.",
+            found.name,
+            model,
+        )
+        return found
+    if found:
+        log.warning(
+            "The converted %s is not calibrated, so a calibrated file will be made beside it. "
+            "To judge with the existing file instead, pass --no-calibration.",
+            found.name,
+        )
     quants = [(quant or defaults.QUANT).lower()]
     [path] = ModelSource(model).convert_to_cache(quants, prompt, conversion)
     return read_model_file(path)
@@ -43,9 +59,9 @@ def ready_file(
 ) -> ModelFile | None:
     """Return the file that a run would use, or None if it must be converted first."""
     found = find_converted(model, quant, prompt, conversion.calibration)
-    if found and (named_files(model) or not _should_calibrate(model, found, conversion)):
-        return found
-    return None
+    if found and _needs_calibration(model, found, conversion):
+        return None if ModelSource(model).is_on_disk(found.revision, prompt) else found
+    return found
 
 
 def find_converted(
@@ -53,6 +69,8 @@ def find_converted(
 ) -> ModelFile | None:
     """Find a file that is already converted. With `calibration`, prefer a calibrated one."""
     if files := named_files(model):
+        if files[0].parent.name.endswith(".calibrating"):
+            raise InputError(f"{model} is an unfinished calibration. Run `convert` to finish it.")
         file = _choose(files, quant, model)
         if file.calibrated and not calibration:
             raise InputError(
@@ -65,10 +83,19 @@ def find_converted(
     return read_model_file(cached[0]) if cached else None
 
 
-def calibrated_files(model: str, quant: str | None, prompt: PromptChoice) -> list[ModelFile]:
-    """List the calibrated files in the cache that fit this checkpoint and prompt."""
-    cached = ModelSource(model).cached(quant or defaults.QUANT, load_prompt(prompt), True)
-    return [*map(read_model_file, cached)]
+def calibrated_file(model: str, fingerprint: str) -> ModelFile | None:
+    """Find the checkpoint's calibrated file that has this fingerprint, if the cache holds it."""
+    source = ModelSource(model)
+    for path in source.calibrated_files():
+        if (file := read_model_file(path)).fingerprint != fingerprint:
+            continue
+        if not source.is_current(path):
+            raise InputError(
+                f"The files in {model} have changed since this run began. To go on with the judge "
+                f"that it had, pass --model {path}\nTo judge with the new files, choose another -o."
+            )
+        return file
+    return None
 
 
 def named_files(model: str) -> list[Path]:
@@ -80,25 +107,8 @@ def named_files(model: str) -> list[Path]:
     return [] if (path / "config.json").exists() else sorted(path.glob("[!.]*.gguf"))
 
 
-def _should_calibrate(model: str, cached: ModelFile, conversion: Conversion) -> bool:
-    """Whether to make a calibrated file beside this one. No, if that would need a download."""
-    if cached.calibrated or not conversion.calibrates(cached.quant):
-        return False
-    if ModelSource(model).is_on_disk(cached.revision):
-        log.warning(
-            "The converted %s is not calibrated, so a calibrated file will be made beside it. "
-            "To judge with the existing file instead, pass --no-calibration.",
-            cached.name,
-        )
-        return True
-    log.warning(
-        "The converted %s is not calibrated, so its verdicts are further from the full model's. "
-        "To download the checkpoint again and calibrate it, run `stepeval-local convert %s "
-        "--quant q4_k_m`, with any --prompt that you judge with.",
-        cached.name,
-        model,
-    )
-    return False
+def _needs_calibration(model: str, found: ModelFile, conversion: Conversion) -> bool:
+    return not named_files(model) and not found.calibrated and conversion.calibrates(found.quant)
 
 
 def _choose(paths: list[Path], quant: str | None, model: str) -> ModelFile:

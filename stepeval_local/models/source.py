@@ -14,6 +14,7 @@ from stepeval_local._util.errors import InputError, StepEvalError
 from stepeval_local._util.files import require_space
 from stepeval_local._util.terminal import log
 from stepeval_local._util.units import GIB, size_text
+from stepeval_local.conversion import SMALL_FILES
 from stepeval_local.model_format.shape import SizedShape
 from stepeval_local.models import cache
 from stepeval_local.protocol.prompt import Prompt, no_prompt_error
@@ -64,13 +65,26 @@ class ModelSource:
         found = self._cache.glob(pattern.relative_to(self._cache).as_posix())
         return sorted(found, key=lambda path: (path != exact, path))
 
-    def is_on_disk(self, revision: str | None) -> bool:
+    def calibrated_files(self) -> list[Path]:
+        """List those in the cache, the current ones first. They may store any prompt."""
+        name = self.file_name(defaults.CALIBRATED_QUANT)
+        found = self._cache.glob(f"state-*/*/{cache.CALIBRATED}/{name}")
+        return sorted(found, key=lambda path: not self.is_current(path))
+
+    def is_current(self, cached: Path) -> bool:
+        """Whether a cached file was made from the checkpoint as it is now."""
+        return self._cache / self._state(cache.CALIBRATED in cached.parts[-3:]) in cached.parents
+
+    def is_on_disk(self, revision: str | None, prompt: Prompt | None) -> bool:
+        """Whether that revision can be converted with no download."""
         from stepeval_local.models.hub import HubRepository
 
         if self.folder:
             return True
         checkpoint = HubRepository(self._text).on_disk()
-        return checkpoint is not None and checkpoint.revision == revision
+        return bool(
+            checkpoint and checkpoint.revision == revision and (prompt or checkpoint.prompt())
+        )
 
     def convert_to_cache(
         self, quants: Sequence[str], prompt: Prompt | None, conversion: Conversion
@@ -85,9 +99,7 @@ class ModelSource:
         try:
             self._cache.mkdir(parents=True, exist_ok=True)
             with _exclusive(self._cache / "lock"):
-                state = self._cache / self._state()
-                made = cache.conversions_in(self._cache)
-                cache.delete(path for path in made if state not in path.parents)
+                self._delete_outdated()
                 if absent := {quant: path for quant, path in paths.items() if not path.exists()}:
                     self.write(absent, prompt, conversion)
         except OSError as error:
@@ -138,18 +150,32 @@ class ModelSource:
                 self.name,
             )
 
+    def _delete_outdated(self) -> None:
+        """A calibrated file stays, since it cannot be made again and a run may depend on it."""
+        outdated = {path for path in cache.conversions_in(self._cache) if not self.is_current(path)}
+        kept = outdated.intersection(self.calibrated_files())
+        cache.delete(outdated - kept)
+        if kept:
+            log.warning(
+                "The checkpoint has changed. Its earlier calibrations (%s) are kept for the runs "
+                "that used them. `stepeval-local models` lists them, and they are safe to delete.",
+                size_text(sum(path.stat().st_size for path in kept)),
+            )
+
     @property
     def _cache(self) -> Path:
         return cache.model_folder(self.name, str(self.folder or self._text))
 
     def _cache_path(self, quant: str, prompt_folder: str, calibrated: bool) -> Path:
-        folder = self._cache / self._state() / prompt_folder
+        folder = self._cache / self._state(calibrated) / prompt_folder
         return (folder / cache.CALIBRATED if calibrated else folder) / self.file_name(quant)
 
-    def _state(self) -> str:
+    def _state(self, calibrated: bool) -> str:
         """Return a folder name that changes whenever a file that conversion reads changes."""
         files = sorted(self.folder.iterdir()) if self.folder else []
         read = [f for f in files if f.suffix in (".json", ".jinja", ".md", ".safetensors")]
+        if calibrated:  # It takes too long to be made again for a change to a README.
+            read = [f for f in read if f.name in SMALL_FILES or f.suffix == ".safetensors"]
         stats = [(f.name, f.stat()) for f in read if f.is_file()]
         marks = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats]
         # A hub model stays as it was converted, since its download may be gone.
@@ -182,6 +208,13 @@ def _approve(
     for quant, path in paths.items():
         needs[path.parent] += file_size(model, quant)
     require_space(needs)
+    for quant, path in paths.items():
+        if conversion.calibrates(quant) and path.exists():
+            log.warning(
+                "%s will be replaced, and runs that it began cannot go on with the new file. "
+                "To keep it, press Ctrl-C and choose another -o.",
+                path,
+            )
     download, folder = sum(downloads.values()), next(iter(paths.values())).parent
     _announce(checkpoint.name, download, needs.total() - download, folder)
     if is_calibrating and (minutes := rough_minutes(model, conversion.resources)) > 1:

@@ -46,7 +46,10 @@ def assess(text: bytes, overrides: Iterable[tuple[range, bytes]], case: Case) ->
     if verdict_offset(text) is None:
         raise InvalidAnswer("The model tried to stop before it gave a verdict.")
     for span, wanted in overrides:
-        if not keeps_verdict(text[: span.start], wanted, text[span.start : span.stop]):
+        before, written = text[: span.start], text[span.start : span.stop]
+        # The vocabulary may have no valid token that reaches as far as the one that was refused.
+        came_true = _first_in_list(before + wanted) == _first_in_list(text)
+        if not came_true and not keeps_verdict(before, wanted, written):
             raise InvalidAnswer(
                 "The model gave no clear verdict: it began critical_failures with neither a "
                 "failure nor the end of the list."

@@ -1,6 +1,7 @@
 """Renders a checkpoint's chat template in a sandbox, exactly as `transformers` does."""
 
 import json
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, ClassVar, NoReturn
@@ -13,6 +14,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 _PROBE = "a message to find again"
 # Some templates print the date. With the real date, the prompt would change at midnight.
 _FIXED_DATE = datetime(2026, 1, 1)
+_ENGLISH_NAMES = {"%B": "January", "%b": "Jan", "%A": "Thursday", "%a": "Thu"}
 
 
 class ChatTemplate:
@@ -24,7 +26,7 @@ class ChatTemplate:
             extensions=[_GenerationTag, "jinja2.ext.loopcontrols"],
         )
         environment.filters["tojson"] = _to_json
-        helpers = {"raise_exception": _raise, "strftime_now": _FIXED_DATE.strftime}
+        helpers = {"raise_exception": _raise, "strftime_now": _fixed_date}
         try:
             self._template = environment.from_string(source, {**helpers, **special_tokens})
         except (TemplateError, RecursionError) as error:
@@ -54,6 +56,13 @@ class _GenerationTag(Extension):
     def parse(self, parser: Parser) -> list[nodes.Node]:
         next(parser.stream)
         return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+
+def _fixed_date(pattern: str) -> str:
+    """The names are spelled out here, since strftime would take them from the program's locale."""
+    return _FIXED_DATE.strftime(
+        re.sub("%.", lambda code: _ENGLISH_NAMES.get(code[0], code[0]), pattern)
+    )
 
 
 def _to_json(value: object, **layout: Any) -> str:

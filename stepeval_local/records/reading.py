@@ -31,24 +31,22 @@ def first_result(path: Path) -> Result | None:
     """Read only the first record. Return None for a file that is absent or holds something else."""
     with suppress(OSError, ValueError, RecursionError):
         if path.is_file():
-            return Result.from_dict(json.loads(_first_lines(path)[0]))
+            return Result.from_dict(json.loads(_first_line(path)))
     return None
 
 
-def holds_results(path: Path) -> bool:
-    """Whether a file is meant as a results file, even if it is empty or its start is damaged."""
-    first, second = _first_lines(path)
-    has_record = any(b'"format"' in line and b'"verdict"' in line for line in (first, second))
-    return has_record or _begins_like_a_record(first)
+def holds_other_rows(path: Path) -> bool:
+    """Whether a file is plainly JSON Lines of something else. A damaged file may be results."""
+    with suppress(ValueError, RecursionError):
+        row = json.loads(_first_line(path))
+        return isinstance(row, dict) and not {"format", "verdict"} <= row.keys()
+    return False
 
 
-def _first_lines(path: Path) -> tuple[bytes, bytes]:
+def _first_line(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.readline(_LONGEST_FIRST_LINE), file.readline(_LONGEST_FIRST_LINE)
-
-
-def _begins_like_a_record(line: bytes) -> bool:
-    return _RECORD_START.startswith(line[: len(_RECORD_START)])
+        lines = iter(lambda: file.readline(_LONGEST_FIRST_LINE), b"")
+        return next((line for line in lines if not line.isspace()), b"")
 
 
 def _parse(lines: Iterable[bytes], name: str) -> list[Result]:
@@ -72,9 +70,10 @@ def _parse(lines: Iterable[bytes], name: str) -> list[Result]:
 
 def _is_cut_short(line: bytes, error: Exception, follows_records: bool) -> bool:
     """Whether a line is an unfinished last record. If none precede it, it must start like one."""
+    begins_like_one = _RECORD_START.startswith(line[: len(_RECORD_START)])
     holds_a_whole_one = getattr(error, "msg", None) == "Extra data"
     is_last = not line.endswith(b"\n")
-    return is_last and not holds_a_whole_one and (follows_records or _begins_like_a_record(line))
+    return is_last and not holds_a_whole_one and (follows_records or begins_like_one)
 
 
 def _not_a_record(number: int, name: str, reason: object, earlier: list[Result]) -> InputError:

@@ -9,6 +9,7 @@ class RunSpec:
 
     name: str
     input: str | None = None  # The path from the results file's folder to the input.
+    reference: str | None = None  # The same for the reference, in a run over documents.
     input_sha256: str | None = None
     cases_sha256: str | None = None  # Field options change the cases, but not the input's hash.
     rows: int | None = None  # The total over all shards. It is None for a stream.
@@ -23,10 +24,14 @@ class RunSpec:
         return self.unchanged is not None
 
     def at(
-        self, row: int, order: int | None = None, input_fields: list[str] | None = None
+        self,
+        row: int,
+        order: int | None = None,
+        input_fields: list[str] | None = None,
+        reused: bool = False,
     ) -> "RunPosition":
         shared = {name: getattr(self, name) for name in _SHARED}
-        return RunPosition(**shared, row=row, order=order, input_fields=input_fields)
+        return RunPosition(**shared, row=row, order=order, input_fields=input_fields, reused=reused)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,6 +41,7 @@ class RunPosition(RunSpec):
     row: int  # The row's position in the input, from 1.
     order: int | None = None  # How many of the shard's rows are judged once this goal is done.
     input_fields: list[str] | None = None  # The keys of `metadata` that came from the input.
+    reused: bool = False  # Whether the answer was taken from another run in the same folder.
 
     @property
     def spec(self) -> RunSpec:

@@ -29,7 +29,7 @@ def runs_text(runs: Sequence[Run], with_rates: bool = True) -> str:
     for run in runs:
         lines = [run.name] if len(runs) > 1 else []
         lines += [summary_text(run.summary)] if with_rates else []
-        if run.spec.shard and run.summary.missing:
+        if run.spec.shard:
             lines.append(f"This is shard {run.spec.shard} only. Give all shards to `report`.")
         parts.append("\n".join(lines))
     judges = judged_by({run.name: run.summary for run in runs})

@@ -31,6 +31,9 @@ class ActiveRun:
         self.resumed_rows: set[int] = set()
         self.reused_rows: set[int] = set()  # Another run had their answers.
         self._earlier = file.records + file.set_aside if file else []
+        self._earlier_columns = {
+            name for each in self._earlier for name in resuming.input_fields(each)
+        }
         cases = {number: row.case for number, row in self.rows.items()}
         self._earlier_index = resuming.match_records(cases, self._earlier)
 
@@ -62,8 +65,8 @@ class ActiveRun:
     def reuse(self, answers: Mapping[CaseKey, Result]) -> None:
         for key in self.waiting.keys() & answers.keys():
             for number in self.waiting.pop(key):
-                self._record(number, answers[key])
                 self.reused_rows.add(number)
+                self._record(number, answers[key])
 
     def begin(self) -> None:
         """Leave only this run's records in the file, and set aside whatever would be lost."""
@@ -111,14 +114,17 @@ class ActiveRun:
     def _record(self, number: int, answer: Result) -> None:
         """A row's record has an answer to its case, and all that a user added to its last one."""
         row, earlier = self.rows[number], self._earlier_record(number)
-        added = resuming.added_metadata(row.case, earlier) if earlier else {}
+        was_reused = answer is earlier and bool(answer.run and answer.run.reused)
+        is_reused = was_reused or number in self.reused_rows
         notes = earlier.annotations.items() if earlier else ()
         self.records[number] = replace(
             answer,
             id=row.case.id,
-            metadata={**row.case.metadata, **added},
+            metadata={**row.case.metadata, **self._added_metadata(number)},
             left_out=[*row.case.left_out],
-            run=self.spec.at(number, row.order, resuming.filled_fields(row.case.metadata)),
+            run=self.spec.at(
+                number, row.order, resuming.filled_fields(row.case.metadata), is_reused
+            ),
             # A note inside an answer, such as one on a failure, goes with that answer.
             annotations={n: v for n, v in notes if answer is earlier or not is_nested(n)},
         )
@@ -128,9 +134,12 @@ class ActiveRun:
         earlier = self._earlier_record(number)
         if number in self.records or not earlier:
             return True
-        return not earlier.annotations and not resuming.added_metadata(
-            self.rows[number].case, earlier
-        )
+        return not earlier.annotations and not self._added_metadata(number)
+
+    def _added_metadata(self, number: int) -> dict[str, object]:
+        if not (earlier := self._earlier_record(number)):
+            return {}
+        return resuming.added_metadata(self.rows[number].case, earlier, self._earlier_columns)
 
     def _require_same_judge(self, judge: JudgeInfo) -> None:
         if not self.file:
@@ -149,10 +158,9 @@ class ActiveRun:
         names: dict[str, object] = {}
         for number in self._earlier_index:
             earlier = self._earlier_record(number)
-            then = earlier and earlier.run
-            is_unknown = then and then.input_fields is None
-            if earlier and then and is_unknown and then.input_sha256 != self.spec.input_sha256:
-                names |= resuming.added_metadata(self.rows[number].case, earlier)
+            then = earlier.run if earlier else None
+            if then and then.input_fields is None and then.input_sha256 != self.spec.input_sha256:
+                names |= self._added_metadata(number)
         if names:
             log.warning(
                 "The records have values for %s that the input lacks. They are kept, since you may "

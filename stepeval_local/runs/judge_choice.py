@@ -3,13 +3,15 @@
 import os
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
-from stepeval_local._util.defaults import default_model
+from stepeval_local._util.defaults import QUANT, default_model
 from stepeval_local._util.errors import StepEvalError
 from stepeval_local.judge.options import JudgeOptions
-from stepeval_local.models.locate import calibrated_files, named_files, ready_file
-from stepeval_local.models.source import Conversion
+from stepeval_local.models.locate import calibrated_file, named_files, ready_file
+from stepeval_local.models.source import Conversion, ModelSource
 from stepeval_local.protocol.prompt import load_prompt, shipped_prompt
+from stepeval_local.records.reading import first_result
 from stepeval_local.records.result import JudgeInfo
 
 
@@ -22,10 +24,21 @@ def options_to_resume(options: JudgeOptions, earlier: JudgeInfo) -> JudgeOptions
         return options
     if not earlier.calibrated:
         return replace(options, calibration=False)
-    for file in calibrated_files(model, options.quant, options.prompt):
-        if file.fingerprint == earlier.fingerprint:
-            return replace(options, model=file.path)
+    if file := calibrated_file(model, earlier.fingerprint):
+        is_asked_for = file.quant == (options.quant or QUANT).upper()
+        return replace(options, model=file.path) if is_asked_for else options
     return options
+
+
+def judge_of_old_study(folder: Path, options: JudgeOptions) -> JudgeInfo | None:
+    """Find this model's judge in a study from before calibration, for a new run to join."""
+    model = os.fspath(options.model or default_model())
+    for record in filter(None, map(first_result, sorted(folder.glob("*.jsonl")))):
+        judge = record.judge
+        is_old = judge.version.startswith(("0.1.", "0.2.")) and judge.quant == QUANT.upper()
+        if is_old and not named_files(model) and judge.model == ModelSource(model).name:
+            return judge
+    return None
 
 
 def expected_judge(options: JudgeOptions, earlier: JudgeInfo | None) -> JudgeInfo | None:

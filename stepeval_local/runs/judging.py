@@ -16,7 +16,7 @@ from stepeval_local._util.units import counted
 from stepeval_local.inputs.dataset import Dataset
 from stepeval_local.inputs.documents.loading import name_of_run
 from stepeval_local.inputs.fields import Fields
-from stepeval_local.inputs.request import Inputs
+from stepeval_local.inputs.request import Inputs, lasting_path
 from stepeval_local.inputs.stream import open_standard_input
 from stepeval_local.judge.options import JudgeOptions
 from stepeval_local.protocol.prompt import PromptChoice
@@ -96,7 +96,7 @@ def judge_dataset(
         runs = _open_runs(
             inputs, datasets, selections, _listed(name), target, None if dry_run else locks
         )
-        job = _Job(runs, options, deadline)
+        job = _Job(runs, options, deadline, target)
         return job.preview() if dry_run else job.judge(ray, on_result, ordered)
 
 
@@ -136,14 +136,18 @@ def _open_runs(
         if paths and locks:
             locks.enter_context(locked(paths[at]))
         file = ResultsFile(paths[at], dataset.made_from) if paths else None
+        folder = file.path.parent if file else Path()
         spec = replace(
             selection.spec,
             name=names[at],
-            input=path_from(file.path.parent if file else Path(), sources[at].path),
+            input=path_from(folder, sources[at].path),
+            reference=path_from(folder, lasting_path(inputs.reference))
+            if inputs.reference
+            else None,
             started=(file and file.spec and file.spec.started) or now,
         )
         if file:
-            require_own_file(file, spec, [row.case for row in selection.rows.values()])
+            require_own_file(file, spec, dataset)
         runs.append(ActiveRun(dataset, selection._replace(spec=spec), file))
     return runs
 
@@ -155,6 +159,7 @@ class _Job:
     runs: list[ActiveRun]
     options: JudgeOptions
     deadline: Deadline | None
+    output: Output | None
 
     @property
     def paths(self) -> list[Path]:
@@ -162,7 +167,13 @@ class _Job:
 
     @property
     def earlier_judge(self) -> JudgeInfo | None:
-        return next((run.earlier_judge for run in self.runs if run.earlier_judge), None)
+        """The judge that these runs, or the study that they join, began with."""
+        from stepeval_local.runs.judge_choice import judge_of_old_study
+
+        own = next((run.earlier_judge for run in self.runs if run.earlier_judge), None)
+        if own or not self.output or not self.output.is_folder:
+            return own
+        return judge_of_old_study(self.output.path, self.options)
 
     def preview(self) -> DryRun:
         if self.paths:

@@ -31,22 +31,25 @@ class _Gathered:
     shards: set[str | None] = field(default_factory=set)
 
     def could_complete(self, other: "_Gathered") -> bool:
-        """Whether the two hold different shards of the same rows."""
+        """Whether the two hold different rows of the same cases, as two machines' parts do."""
         mine, theirs = ((s.cases_sha256, s.rows, s.seed) for s in (self.spec, other.spec))
-        are_shards = all([self.spec.cases_sha256, self.spec.shard, other.spec.shard])
-        return are_shards and mine == theirs and self.shards.isdisjoint(other.shards)
+        are_parts = (self.spec.shard and other.spec.shard) or self.spec.name == other.spec.name
+        if not (are_parts and self.spec.cases_sha256 and mine == theirs):
+            return False
+        return set(map(row_of, self.records)).isdisjoint(map(row_of, other.records))
 
     def to_run(self) -> Run:
         # A stream has no known size, but a gap in its rows still shows.
         size = self.spec.rows or max(map(row_of, self.records), default=0)
-        return Run.of(self.spec, self.judge, self.records, max(0, size - len(self.records)))
+        spec = replace(self.spec, shard=None) if len(self.shards) > 1 else self.spec
+        return Run.of(spec, self.judge, self.records, max(0, size - len(self.records)))
 
 
 def merge_runs(batches: Sequence[Batch]) -> list[Run]:
     """Each run gets a name that no other has."""
-    gathered = _with_shards_joined(_gather(batches))
+    gathered = _with_parts_joined(_gather(batches))
     _refuse_empty_runs(batches, gathered)
-    _refuse_shards_calibrated_apart(gathered)
+    _refuse_shards_converted_apart(gathered)
     runs = [each.to_run() for each in gathered]
     return named_apart(runs, [each.source for each in gathered])
 
@@ -103,8 +106,8 @@ def _positioned(batch: Batch) -> Iterable[tuple[RunPosition, Result]]:
         yield position, record if position is record.run else replace(record, run=position)
 
 
-def _with_shards_joined(gathered: Sequence[_Gathered]) -> list[_Gathered]:
-    """Shards are one run even if the input had another name on each machine."""
+def _with_parts_joined(gathered: Sequence[_Gathered]) -> list[_Gathered]:
+    """The parts of a run are joined even if the input had another name or path on each machine."""
     joined: list[_Gathered] = []
     for each in gathered:
         for earlier in joined:
@@ -129,11 +132,13 @@ def _refuse_empty_runs(batches: Sequence[Batch], gathered: Sequence[_Gathered]) 
         raise InputError(f"There are no records in {' or '.join(empty) or 'what was given'}.")
 
 
-def _refuse_shards_calibrated_apart(gathered: Sequence[_Gathered]) -> None:
+def _refuse_shards_converted_apart(gathered: Sequence[_Gathered]) -> None:
     """They would otherwise pass for two runs that are both unfinished."""
     for one, other in combinations(gathered, 2):
-        is_twin = one.judge and other.judge and one.judge.is_other_calibration_of(other.judge)
-        if is_twin and one.could_complete(other):
+        is_twin = _intended(one.judge) == _intended(other.judge) and _identity(
+            one.judge
+        ) != _identity(other.judge)
+        if is_twin and one.spec.shard and one.could_complete(other):
             raise InputError(
                 "These shards were judged with different files, so they are not one run. "
                 f"{COPY_ONE_FILE}\n  {one.judge}\n  {other.judge}"
@@ -142,3 +147,8 @@ def _refuse_shards_calibrated_apart(gathered: Sequence[_Gathered]) -> None:
 
 def _identity(judge: JudgeInfo | None) -> object:
     return judge and judge.identity
+
+
+def _intended(judge: JudgeInfo | None) -> object:
+    """What two machines that were given the same options would agree on."""
+    return judge and (judge.model, judge.revision, judge.quant, judge.prompt_sha256)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,8 @@ from stepeval_local import __version__
 from stepeval_local._util.errors import InputError
 from stepeval_local._util.files import Source
 from stepeval_local._util.units import counted
-from stepeval_local.protocol.case import AnyCase, case_key
+from stepeval_local.inputs.dataset import Dataset
+from stepeval_local.protocol.case import case_key
 from stepeval_local.records.run_spec import RunSpec
 from stepeval_local.runs.results_file import ResultsFile, files_of, spec_of_run_in
 
@@ -86,9 +87,9 @@ def path_from(folder: Path, target: Path | None) -> str | None:
     return target.as_posix()
 
 
-def require_own_file(file: ResultsFile, spec: RunSpec, cases: Sequence[AnyCase]) -> None:
+def require_own_file(file: ResultsFile, spec: RunSpec, dataset: Dataset) -> None:
     """Refuse a results file that holds another input's run."""
-    if (file.records or file.spec) and not _may_continue(file, spec, cases):
+    if (file.records or file.spec) and not _may_continue(file, spec, dataset):
         has_other_input = file.spec and file.spec.input != spec.input
         owner = _input_of(file.spec, file.path) if file.spec and has_other_input else None
         whose = f", that of {owner}" if owner else ""
@@ -99,24 +100,33 @@ def require_own_file(file: ResultsFile, spec: RunSpec, cases: Sequence[AnyCase])
         )
 
 
-def _may_continue(file: ResultsFile, spec: RunSpec, cases: Sequence[AnyCase]) -> bool:
+def _may_continue(file: ResultsFile, spec: RunSpec, dataset: Dataset) -> bool:
     earlier = file.spec or RunSpec(name="")
-    is_same_path = spec.input is not None and earlier.input == spec.input
-    is_same_content = earlier.input_sha256 == spec.input_sha256
+    paths, earlier_paths = ((each.input, each.reference) for each in (spec, earlier))
+    has_same_paths = spec.input is not None and paths == earlier_paths
     is_unclaimed = _input_of(earlier, file.path) is None
-    are_documents = earlier.is_of_documents and spec.is_of_documents
-    if are_documents and (is_same_path or (is_unclaimed and earlier.name == spec.name)):
-        return True  # Every revision may have changed since then.
-    judged = {case_key(record) for record in file.records if not record.is_about_bad_case}
+    judged = [record for record in file.records if not record.is_about_bad_case]
+    if earlier.is_of_documents and spec.is_of_documents:
+        # Every revision may have changed since then, so only the names can tell.
+        names_ours = not file.records or any(str(r.id) in dataset.documents for r in file.records)
+        if has_same_paths or (is_unclaimed and earlier.name == spec.name and names_ours):
+            return True
     if not judged:
-        return is_same_path or (is_unclaimed and not earlier.is_of_documents)
-    if is_same_content and file.records[0].judge.version != __version__:
-        return True  # That release may have read every row differently.
-    keys = set(map(case_key, cases))
-    matching = len(judged & keys)
-    if is_same_path or is_same_content:
-        return matching > 0
-    return 2 * matching > min(len(judged), len(keys))
+        return has_same_paths or (is_unclaimed and not earlier.is_of_documents)
+
+    theirs, ours = set(map(case_key, judged)), set(map(case_key, dataset.cases))
+    if earlier.input_sha256 == spec.input_sha256 and (has_same_paths or is_unclaimed):
+        # Another release may have read every row differently. Other options may pick other plans.
+        plans, our_plans = ({key[2] for key in keys} for keys in (theirs, ours))
+        is_same_column = bool(theirs & ours) and _is_most(plans & our_plans, plans)
+        return is_same_column or judged[0].judge.version != __version__
+    if has_same_paths:
+        return bool(theirs & ours)
+    return _is_most(theirs & ours, theirs) or (is_unclaimed and _is_most(theirs & ours, ours))
+
+
+def _is_most(part: Sized, whole: Sized) -> bool:
+    return 2 * len(part) > len(whole)
 
 
 def _own_names(inputs: Sequence[Input], folder: Output | None) -> list[str]:

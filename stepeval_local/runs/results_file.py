@@ -28,7 +28,9 @@ class ResultsFile:
         self.spec = spec_of_run_in(path)
         self.set_aside_path = _set_aside_path(path)
         old_path = _old_set_aside_path(path)
-        self._old_set_aside = old_path if is_set_aside_file(old_path, [path]) else None
+        # For a file whose name has no ending, the old path is the new one.
+        must_move = old_path != self.set_aside_path and is_set_aside_file(old_path, [path])
+        self._old_set_aside = old_path if must_move else None
         kept = (
             each for each in (self.set_aside_path, self._old_set_aside) if each and each.exists()
         )

@@ -86,21 +86,28 @@ def filled_fields(metadata: Mapping[str, Any]) -> list[str]:
     return [name for name, value in metadata.items() if not _is_blank(value)]
 
 
-def added_metadata(case: AnyCase, earlier: Result) -> dict[str, Any]:
+def input_fields(record: Result) -> Sequence[str]:
+    return (record.run and record.run.input_fields) or ()
+
+
+def added_metadata(
+    case: AnyCase, earlier: Result, earlier_columns: Container[str]
+) -> dict[str, Any]:
     """Find what a user put into a record's metadata. A value in the input wins over it."""
-    from_input = (earlier.run and earlier.run.input_fields) or ()
-    return {
-        name: value
-        for name, value in earlier.metadata.items()
-        if name not in from_input and not _is_blank(value) and _is_blank(case.metadata.get(name))
-    }
+
+    def is_added(name: str, value: object) -> bool:
+        if _is_blank(value):  # It may be an empty cell of a column that has since been removed.
+            return name not in case.metadata and name not in earlier_columns
+        return name not in input_fields(earlier) and _is_blank(case.metadata.get(name))
+
+    return {name: value for name, value in earlier.metadata.items() if is_added(name, value)}
 
 
 def without_removed_columns(records: Iterable[Result], columns: Container[str]) -> list[Result]:
     """Drop the values of columns that the input no longer has."""
 
     def trimmed(record: Result) -> Result:
-        from_input = (record.run and record.run.input_fields) or ()
+        from_input = input_fields(record)
         kept = {n: v for n, v in record.metadata.items() if n in columns or n not in from_input}
         return replace(record, metadata=kept) if len(kept) < len(record.metadata) else record
 

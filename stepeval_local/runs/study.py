@@ -8,7 +8,7 @@ from pathlib import Path
 
 from stepeval_local._util.errors import InputError
 from stepeval_local._util.terminal import log
-from stepeval_local.records.reading import holds_results, read_results
+from stepeval_local.records.reading import holds_other_rows, read_results
 from stepeval_local.records.result import Result
 from stepeval_local.runs.merging import Batch, merge_runs
 from stepeval_local.runs.results_file import is_set_aside_file, spec_of_empty_run
@@ -100,10 +100,11 @@ def _read_file(path: str) -> Batch:
 
 def _results_files_in(folder: Path) -> list[str]:
     """A folder may hold the inputs too, and the "._" twins that macOS leaves on a USB stick."""
-    paths = {path for path in folder.glob("[!.]*.jsonl") if path.is_file()}
+    named = (path for path in folder.glob("*.jsonl") if not path.name.startswith("._"))
+    paths = {path for path in named if path.is_file()}
     found = []
     for path in sorted(paths):
-        if not holds_results(path):
+        if holds_other_rows(path):
             log.info("Skipped %s, which is not a results file.", path)
         elif _is_worth_reading(path, paths):
             found.append(str(path))

@@ -87,8 +87,13 @@ def _stopped_by_itself(records: Sequence[Result], start: Sequence[Result]) -> bo
     To have no gap is not enough. A killed run has none just when its last answers were quick.
     """
     rows = [row_of(result) for result in records if result.verdict]
-    has_no_gap = len(rows) == sum(result.verdict is not None for result in start)
+    # A verdict that came from another run may lie anywhere in the order, and is no gap.
+    has_no_gap = sum(map(_was_judged_here, records)) == sum(map(_was_judged_here, start))
     return has_no_gap and rows == sorted(rows) and _goals_judged(start) >= _GOALS_AFTER_A_STOP
+
+
+def _was_judged_here(result: Result) -> bool:
+    return bool(result.verdict) and not (result.run and result.run.reused)
 
 
 def _goals_judged(records: Sequence[Result]) -> int:

@@ -1,5 +1,7 @@
 """Calibration as users meet it: in `convert`, in the first `judge`, and in their records."""
 
+import os
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -28,9 +30,10 @@ from support import (
 
 from stepeval_local import InputError, Judge, StepEvalError, convert, judge_dataset
 from stepeval_local.calibration.tensor_file import TensorFile
-from stepeval_local.calibration.text import calibration_cases
+from stepeval_local.calibration.text import answered_text, calibration_cases
 from stepeval_local.calibration.workplace import Workplace
 from stepeval_local.model_format.model_file import read_model_file
+from stepeval_local.runtime.fit import Resources
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +100,13 @@ def test_the_cases_are_sound_and_broken_in_turn_and_none_is_a_public_one(shared)
     public = {row["goal"].casefold() for row in read_jsonl(shared / "data" / "cases.jsonl")}
     assert not public & {case.goal.casefold() for case in cases}
     assert 4 <= sum(case.id.startswith("sound") for case in cases[:12]) <= 8
+
+
+def test_a_model_with_long_answers_gets_only_the_first_cases(few_cases, monkeypatch, ggufs):
+    monkeypatch.setattr("stepeval_local.calibration.text._ANSWER_TOKENS", 50)
+    known = {0: [7] * 20, 1: [8] * 10, 3: [9]}
+    text = answered_text(read_model_file(ggufs["q4_k_m"]), Resources(), known, lambda: None)
+    assert [len(each.answer) for each in text.exchanges] == [20, 10, 20]
 
 
 def test_rounding_goes_on_after_an_interruption_and_gives_the_same_bytes(few_cases, monkeypatch):
@@ -217,3 +227,39 @@ def test_shards_that_were_calibrated_apart_are_refused_with_the_remedy():
         place = replace(record.run, shard=f"{number}/2", cases_sha256="same")
         write_results(f"{number}.jsonl", [replace(record, run=place)])
     assert "copy that one file" in run("report", "1.jsonl", "2.jsonl", status=2).stderr
+
+
+def test_a_calibrated_file_outlives_changes_to_its_checkpoint(few_cases):
+    cases, folder = write_jsonl("cases.jsonl", ROWS[:1]), copy_tiny()
+    judge_dataset(cases, "out.jsonl", model=folder)
+    [path] = convert(folder, quant="q4_k_m")
+    (folder / "README.md").write_text("Conversion does not read this.")
+    assert convert(folder, quant="q4_k_m") == [path]
+    (folder / "prompt.md").write_text("New. {goal} {reference_steps} {steps}")
+    convert(folder, quant="q8_0")
+    with pytest.raises(InputError, match=f"pass --model {re.escape(str(path))}"):
+        judge_dataset(cases, "out.jsonl", model=folder)
+    assert judge_dataset(cases, "out.jsonl", model=path).summary.judged == 1
+
+
+def test_a_run_that_joins_a_study_of_an_earlier_release_takes_its_plain_file():
+    judge_dataset(write_jsonl("a.jsonl", ROWS[:1]), "study/", model=TINY, calibration=False)
+    [record] = read_jsonl("study/a.jsonl")
+    write_jsonl("study/a.jsonl", [record | {"judge": record["judge"] | {"version": "0.2.0"}}])
+    [joined] = judge_dataset(write_jsonl("b.jsonl", ROWS[1:2]), "study", model=TINY)
+    assert joined.judge.fingerprint == record["judge"]["fingerprint"]
+
+
+def test_a_draft_never_judges_and_a_checkpoint_that_changes_is_not_sealed(few_cases, monkeypatch):
+    folder, replace_tensor = copy_tiny(), TensorFile.replace
+
+    def replace_and_touch(*arguments):
+        replace_tensor(*arguments)
+        os.utime(folder / "config.json", (1, 1))
+
+    monkeypatch.setattr(TensorFile, "replace", replace_and_touch)
+    with pytest.raises(StepEvalError, match="changed while it was being calibrated"):
+        convert(folder, "out", quant="q4_k_m")
+    assert not list(Path("out").glob("*.gguf"))
+    with pytest.raises(InputError, match="unfinished calibration"):
+        Judge(next(Path("out").glob(".*.calibrating/draft")))

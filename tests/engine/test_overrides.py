@@ -1,7 +1,7 @@
 """What the grammar does to a model that means to write a given text."""
 
 import shutil
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import numpy as np
 import pytest
@@ -64,6 +64,15 @@ def test_a_pass_stands_if_the_model_meant_to_add_a_key(answer_to, meant):
     done = answer_to(START + meant, {' [{"': 9, "{": 8, "}": 7, "]": 6, " []": 5})
     assert (failures_in(done), done.finish_reason) == ([], FinishReason.STOP)
     assert done.overrides
+
+
+@pytest.mark.parametrize(("rest", "is_a_verdict"), [("]}", True), (FAILURE + "]}", False)])
+def test_a_pass_stands_if_the_token_in_its_place_stops_short_of_it(rest, is_a_verdict):
+    """Qwen3 has a token for `:[],` and a line break, and none for `:[]`."""
+    before = START.removesuffix(":").encode()
+    answer = before + b":[" + rest.encode(), [(range(len(before), len(before) + 2), b":[],\n")]
+    with nullcontext() if is_a_verdict else pytest.raises(InvalidAnswer):
+        assert assess(*answer, CASE).critical_failures == []
 
 
 def test_a_failure_stands_if_the_model_meant_to_add_a_key(answer_to):

@@ -68,6 +68,7 @@ def test_a_repeated_row_is_refused_and_an_unfinished_run_stays_unfinished(judge)
         (lambda: judge_dataset("cases.jsonl", shard="3/2"), "I/N"),
         (lambda: judge_dataset("cases.jsonl", sample=0), "at least one"),
         (lambda: judge_dataset("cases.jsonl", threads=0), "threads"),
+        (lambda: judge_dataset("cases.jsonl", threads=1.5), "a whole number"),
         (lambda: judge_dataset(), "either FILE"),
         (lambda: convert(TINY, quant="q2"), "quant must be"),
         (lambda: report(), "no records"),

@@ -80,8 +80,11 @@ def test_three_generators_with_identical_files_are_ranked():
 
 def test_another_input_goes_on_with_a_file_only_if_most_cases_match():
     judge_dataset(write_jsonl("a.jsonl", ROWS[:4]), "out.jsonl")
-    with pytest.raises(InputError, match=r"belongs to another run, that of .*a\.jsonl"):
-        judge_dataset(write_jsonl("b.jsonl", ROWS[3:7]), "out.jsonl")
+    for rows in (ROWS[2:7], ROWS[:1]):
+        with pytest.raises(InputError, match=r"belongs to another run, that of .*a\.jsonl"):
+            judge_dataset(write_jsonl("b.jsonl", rows), "out.jsonl")
+    with pytest.raises(InputError, match="belongs to another"):
+        judge_dataset("a.jsonl", "out.jsonl", candidate_field="reference_steps")
     assert names(judge_dataset(write_jsonl("a2.jsonl", ROWS[1:5]), "out.jsonl")) == ["a2"]
 
 
@@ -107,6 +110,9 @@ def test_a_gate_with_nothing_changed_writes_its_own_file_and_no_other():
     )
     run(*gate, "revised", "-o", "revised.jsonl", status=4)
     assert "belongs to another" in run(*gate, "same", "-o", "revised.jsonl", status=2).stderr
+    run(
+        "judge", "--reference", "revised", "--candidate", "revised", "-o", "revised.jsonl", status=2
+    )
     assert len(read_jsonl("revised.jsonl")) == 1
     Path("same/purge.sh").write_text("b")
     run(*gate, "same", "-o", "same.jsonl", status=4)
@@ -119,10 +125,39 @@ def test_what_left_the_input_leaves_the_results_and_what_a_user_added_stays():
     judge_dataset(write_jsonl("a.jsonl", rows), "out.jsonl")
     records = read_jsonl("out.jsonl")
     for record in records:
-        record["metadata"] |= {"grade": "A", "mine": 1}
+        record["metadata"] |= {"grade": "A", "mine": None}
     write_jsonl("out.jsonl", records)
     write_jsonl("a.jsonl", [row | {"label": "", "grade": ""} for row in ROWS[:2]])
     for _ in range(2):
         resumed = judge_dataset("a.jsonl", "out.jsonl").results
-        assert [each.metadata for each in resumed] == [{"label": "", "grade": "A", "mine": 1}] * 2
+        assert [each.metadata for each in resumed] == [
+            {"label": "", "grade": "A", "mine": None}
+        ] * 2
     assert read_jsonl("out.jsonl.unmatched")[0]["metadata"].keys() == {"label", "grade", "mine"}
+
+
+def test_a_results_file_with_no_ending_keeps_what_it_sets_aside():
+    for rows in (ROWS[:3], ROWS[:2], ROWS[:2]):
+        judge_dataset(write_jsonl("a.jsonl", rows), "results")
+    assert_known_answers(read_jsonl("results.unmatched"), KNOWN[2:3])
+
+
+def test_no_run_in_a_folder_is_skipped_for_its_name_or_for_damage():
+    judge_dataset([write_jsonl(f"{n}.jsonl", ROWS[:1]) for n in "ab"], "study", name=[".a", "b"])
+    assert names(report("study")) == [".a", "b"]
+    Path("study/b.jsonl").write_bytes(bytes(100) + Path("study/b.jsonl").read_bytes())
+    with pytest.raises(InputError, match="is not a record"):
+        report("study")
+
+
+def test_parts_are_joined_only_if_they_share_no_row():
+    cases = write_jsonl("a.jsonl", ROWS)
+    for name, shard in (("m1", "1/2"), ("m2", "1/1")):
+        assert "only. Give all shards" in str(
+            judge_dataset(cases, "study/", name=name, shard=shard)
+        )
+    assert [each.summary.is_complete for each in report("study").runs] == [False, True]
+    records = read_jsonl("study/m2.jsonl")
+    for half in (0, 1):
+        judge_dataset(write_jsonl(f"{half}.jsonl", records[half::2]), f"study/again-{half}.jsonl")
+    assert report("study/again-0.jsonl", "study/again-1.jsonl").overall.is_complete

@@ -48,8 +48,16 @@ def test_a_run_that_its_time_limit_stopped_keeps_its_estimate(monkeypatch):
     monkeypatch.setattr(deadline, "now", lambda: 60 * len(started))
     monkeypatch.setattr(memory, "batch_limits", lambda _: (1, 256))
     rows = [ROWS[0] | {"goal": f"{ROWS[0]['goal']}{' ' * n}."} for n in range(8)]
-    stopped = judge_dataset(write_jsonl("a.jsonl", rows), "out.jsonl", time_limit="5m").summary
-    assert (stopped.missing, stopped.rated) == (3, 5)
+    cases = write_jsonl("a.jsonl", rows)
+    first_seven = {
+        case.goal for case in judge_dataset(cases, sample=7, dry_run=True).previews[0].to_judge
+    }
+    # Another run has the verdict of the last goal, which is no part of the random start.
+    judge_dataset(
+        write_jsonl("b.jsonl", [r for r in rows if r["goal"] not in first_seven]), "b.out.jsonl"
+    )
+    stopped = judge_dataset(cases, "out.jsonl", time_limit="5m").summary
+    assert (stopped.missing, stopped.judged, stopped.rated) == (2, 6, 5)
     assert report("out.jsonl").overall == stopped
 
 

@@ -122,8 +122,11 @@ def _votes(sets: Iterable[LabelSet]) -> dict[RowKey, list[Verdict]]:
 
 
 def _labelled_in(part: Run, run_name: str, labels: Mapping[RowKey, Verdict]) -> list[Labelled]:
-    keys = sorted(key for key in labels if key.run_id == part.id and key.row in part.rows)
-    return [Labelled(run_name, key.row, part.rows[key.row], labels[key]) for key in keys]
+    return [
+        Labelled(run_name, row, result, label)
+        for row, result in part.rows.items()
+        if (label := labels.get(part.key_of(row)))
+    ]
 
 
 def _agreement(labelled: Sequence[Labelled]) -> Agreement:
@@ -132,18 +135,17 @@ def _agreement(labelled: Sequence[Labelled]) -> Agreement:
 
 def _check(part: Run, labelled: list[Labelled], sets: Sequence[LabelSet]) -> LabelCheck:
     """Labels on a random sample of a run also correct its VPR."""
-    reasons = [
-        (each, each.why_not_random[part.id]) for each in sets if part.id in each.why_not_random
-    ]
-    # A disputed case counts as the mean of its labels. To drop it would favour the easy cases.
-    corrections = [
-        fmean(label == "no_failure" for label in given) - (part.rows[row].verdict == "no_failure")
-        for (run_id, row), given in _votes(each for each, why in reasons if not why).items()
-        if run_id == part.id and row in part.rows
-    ]
+    drawn = [each for each in sets if part.id in each.why_not_random]
+    random_sets = [each for each in drawn if not each.why_not_random[part.id]]
+    corrections = []
+    for row, result in part.rows.items():
+        given = [label for each in random_sets if (label := each.labels.get(part.key_of(row)))]
+        if given:  # A disputed case counts as its labels' mean. To drop it would favour easy cases.
+            passes = fmean(label == "no_failure" for label in given)
+            corrections.append(passes - (result.verdict == "no_failure"))
     if corrections and (goals := list(passes_by_goal(part.rated.values()).values())):
         return LabelCheck(labelled, _agreement(labelled), *prediction_powered(goals, corrections))
-    why_not = next((why for _, why in reasons if why), None)
+    why_not = next(filter(None, (each.why_not_random[part.id] for each in drawn)), None)
     return LabelCheck(labelled, _agreement(labelled), why_not_corrected=why_not)
 
 

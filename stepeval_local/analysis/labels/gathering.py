@@ -97,18 +97,22 @@ def _label_set(path: str, lines: Sequence[Line], column: str, values: LabelValue
                 )
     # A line whose case was edited no longer matters once the new case has a line of its own.
     listed = {line.key for line in lines}
-    stale = [
-        line
-        for line in lines
-        if line.problem and not (line.changed_row and line.run.key_of(line.changed_row) in listed)
-    ]
-    counting = [line for line in lines if _is_judged(line) or line in stale]
+
+    def is_stale(line: Line) -> bool:
+        is_replaced = line.changed_row and line.run.key_of(line.changed_row) in listed
+        return bool(line.problem) and not is_replaced
+
+    counting = [line for line in lines if _is_judged(line) or is_stale(line)]
     runs = {line.run.id: line.run for line in lines if line.key in labels}
     why_not_random = {
         run.id: _why_not_random(run, [n for n in counting if n.run is run], labels, column)
         for run in runs.values()
     }
-    skipped = [f"{line.cells.place}: {line.problem}" for line in stale if line.cell(column)]
+    skipped = [
+        f"{line.cells.place}: {line.problem}"
+        for line in lines
+        if is_stale(line) and line.cell(column)
+    ]
     return LabelSet(path, labels, why_not_random, skipped)
 
 

@@ -93,7 +93,7 @@ def _dataset(
 ) -> Dataset:
     entries = [Entry(case, path) for path, cases in revisions.items() for case in cases]
     unchanged = sum(not cases for cases in revisions.values())
-    return Dataset(name, _digest(entries), entries, FIELDS, made_from, unchanged)
+    return Dataset(name, _digest(entries), entries, FIELDS, made_from, unchanged, revisions.keys())
 
 
 def _digest(entries: list[Entry]) -> str:
