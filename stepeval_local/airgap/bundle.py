@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Mapping
 from importlib import metadata, resources
 from pathlib import Path
 
@@ -13,8 +14,6 @@ from stepeval_local._util.files import replacing, require_space, sole_writer
 from stepeval_local._util.terminal import log
 from stepeval_local._util.units import MIB
 from stepeval_local.airgap import install, wheels
-from stepeval_local.airgap.notices import licence_files
-from stepeval_local.airgap.own_wheel import PROJECT, write_own_wheel
 from stepeval_local.airgap.portable import (
     add_microsoft_runtime,
     add_portable_build,
@@ -22,6 +21,7 @@ from stepeval_local.airgap.portable import (
     oldest_glibc,
 )
 from stepeval_local.airgap.target import Target
+from stepeval_local.airgap.wheels import PROJECT, Wheel, write_own_wheel
 from stepeval_local.doctor.selftest import make_self_test, self_test_path
 from stepeval_local.judge.judge import Judge
 from stepeval_local.model_format.model_file import ModelFile
@@ -31,6 +31,7 @@ from stepeval_local.models.locate import locate
 # pip is bundled too, because Debian's Python cannot install it in a new environment.
 _PIP = Requirement("pip>=24")
 _SELF_TEST_TOKENS = 600
+_LICENCE_FILE = r"(?i)[^/]+\.dist-info/(licenses/.*[^/]|(licen[cs]e|copying|notice)[^/]*)"
 
 
 def write_bundle(folder: Path, model: str | None, target: Target) -> None:
@@ -158,3 +159,32 @@ def _seal(
 def _write(path: Path, content: bytes, *made_from: Path) -> None:
     with replacing(path, made_from) as scratch:
         scratch.write_bytes(content)
+
+
+def licence_files(wheels: Mapping[str, Wheel], model: ModelFile) -> dict[str, bytes]:
+    """Return the content of each licence file and of NOTICES.md, by its path in the bundle."""
+    files, table = {}, []
+    for name, wheel in sorted(wheels.items()):
+        texts = [content for _, content in wheel.files(_LICENCE_FILE)]
+        if texts:
+            files[f"licenses/{name}.txt"] = b"\n\n".join(texts)
+        table.append(f"| {name} | {wheel.distribution.version} | {_licence_name(wheel)} |")
+    notices = [
+        "# Notices\n",
+        f"The model is a {model.quant} conversion of {model.name}, and stays under that model's "
+        "own licence. Check its model card before you pass this folder on.\n",
+        "llama-cpp-python includes llama.cpp and ggml, Copyright (c) 2023-2026 The ggml authors, "
+        "under the same MIT terms as licenses/llama-cpp-python.txt.\n",
+        "| Package | Version | Licence |\n|---|---|---|",
+        *table,
+    ]
+    return files | {"NOTICES.md": "\n".join([*notices, ""]).encode()}
+
+
+def _licence_name(wheel: Wheel) -> str:
+    fields = wheel.distribution.metadata
+    classified = (
+        c.split(" :: ")[-1] for c in fields.get_all("Classifier", []) if "License ::" in c
+    )
+    names = [*fields.get_all("License-Expression", []), *classified, *fields.get_all("License", [])]
+    return next((name.splitlines()[0][:80] for name in names if name), "see its file")

@@ -1,5 +1,6 @@
 """Runs a calibration: write a plain draft, have it judge sample cases, and round it again."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -14,20 +15,25 @@ from stepeval_local._util.errors import StepEvalError
 from stepeval_local._util.files import sole_writer
 from stepeval_local._util.progress import progress
 from stepeval_local._util.terminal import log
+from stepeval_local._util.units import GIB
 from stepeval_local.calibration import grid
 from stepeval_local.calibration.forward import ForwardPass, Stage, stage_count
 from stepeval_local.calibration.gptq import Compensation
 from stepeval_local.calibration.tensor_file import TensorFile
-from stepeval_local.calibration.text import CalibrationText, answered_text
+from stepeval_local.calibration.text import LONGEST_ANSWER, CalibrationText, answered_text
 from stepeval_local.calibration.workplace import Workplace
+from stepeval_local.conversion.architecture import Architecture
 from stepeval_local.conversion.checkpoint import Checkpoint
-from stepeval_local.conversion.gguf_output import seal_again
-from stepeval_local.conversion.streaming import write_ggufs
+from stepeval_local.conversion.quants import sized
+from stepeval_local.conversion.writing import seal_again, write_ggufs
 from stepeval_local.engine.planning import threads_for
 from stepeval_local.model_format.model_file import read_model_file
 from stepeval_local.native.cpu import CpuBackend
 from stepeval_local.protocol.prompt import Prompt
 from stepeval_local.runtime.fit import Resources
+
+_CORE_MINUTES_A_GIB = 16  # For each GiB of the converted file.
+_SERIAL_SHARE = 0.1
 
 
 def write_calibrated(
@@ -102,3 +108,19 @@ def _round_again(
                 notes.stages_done += 1
                 place.save()
                 advance(1)
+
+
+def require_memory(model: Architecture, prompt: Prompt, resources: Resources) -> None:
+    try:
+        resources.plan(sized(model, CALIBRATED_QUANT), prompt, LONGEST_ANSWER)
+    except StepEvalError as error:
+        raise StepEvalError(
+            f"{error}\nCalibration runs the model. To convert without it, pass --no-calibration."
+        ) from error
+
+
+def rough_minutes(model: Architecture, resources: Resources) -> int:
+    shape = sized(model, CALIBRATED_QUANT)
+    threads = min(resources.threads or threads_for(shape), os.cpu_count() or 1)
+    on_one_core = _CORE_MINUTES_A_GIB * shape.weight_bytes / GIB
+    return round(on_one_core * (_SERIAL_SHARE + (1 - _SERIAL_SHARE) / threads))

@@ -9,8 +9,7 @@ from stepeval_local._util import dotted
 from stepeval_local.inputs.replies import replies_in
 from stepeval_local.inputs.rows import Row
 from stepeval_local.inputs.samples import samples_at
-from stepeval_local.inputs.steps.embedded import data_in
-from stepeval_local.inputs.steps.values import read_steps
+from stepeval_local.inputs.steps.values import data_in, read_steps
 
 _MOST_TRIED = 50
 

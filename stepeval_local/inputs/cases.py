@@ -9,13 +9,18 @@ from stepeval_local._util import dotted
 from stepeval_local._util.terminal import one_line
 from stepeval_local.inputs.advice import path_to_steps
 from stepeval_local.inputs.fields import Fields
-from stepeval_local.inputs.messages import Reply, is_chat, question_in
-from stepeval_local.inputs.replies import is_broken_off, replies_in, request_failed
+from stepeval_local.inputs.replies import (
+    Reply,
+    is_broken_off,
+    is_chat,
+    question_in,
+    replies_in,
+    request_failed,
+)
 from stepeval_local.inputs.rows import Row
 from stepeval_local.inputs.samples import is_blank, leads_to_plans, lists_hold_samples, samples_at
-from stepeval_local.inputs.steps.embedded import data_in
 from stepeval_local.inputs.steps.markers import unnumbered
-from stepeval_local.inputs.steps.values import read_reply, read_steps
+from stepeval_local.inputs.steps.values import data_in, read_reply, read_steps
 from stepeval_local.protocol.case import AnyCase, BadCase, Case, LeftOut, checked
 from stepeval_local.records.result import Result, is_nested
 

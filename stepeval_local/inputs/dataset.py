@@ -15,10 +15,10 @@ from stepeval_local._util.units import counted
 from stepeval_local.inputs.advice import items_skipped
 from stepeval_local.inputs.cases import Entry, entries_in, is_record, record_entry
 from stepeval_local.inputs.fields import FieldFinder, Fields
+from stepeval_local.inputs.formats import read_bytes, reading, rows_of
 from stepeval_local.inputs.joining import joined_entries
 from stepeval_local.inputs.replies import is_cut_off
 from stepeval_local.inputs.rows import Row, Unreadable, limited
-from stepeval_local.inputs.sources import read_bytes, reading, rows_of
 from stepeval_local.inputs.steps.values import FILE_ENDING
 from stepeval_local.protocol.case import AnyCase, Case, goal_key
 

@@ -1,17 +1,25 @@
-"""Reads a file's bytes as rows. The content decides the format, since names often mislead."""
+"""Reads a file's rows. The content decides the format, since names often mislead."""
 
 import gzip
 import io
 import re
+import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
 from zipfile import BadZipFile, ZipFile
 
+from stepeval_local._util.errors import InputError
+from stepeval_local._util.files import Source
 from stepeval_local._util.units import MIB
+from stepeval_local.inputs.fields import Fields
 from stepeval_local.inputs.inspect_log import eval_log_rows, is_eval_log
 from stepeval_local.inputs.json_rows import json_rows
+from stepeval_local.inputs.layouts import has_layout, unpacked
 from stepeval_local.inputs.rows import (
+    KNOWN_LAYOUT,
     Likeness,
     Row,
     Unreadable,
@@ -21,10 +29,49 @@ from stepeval_local.inputs.rows import (
 )
 from stepeval_local.inputs.table_rows import delimited_rows, parquet_rows, spreadsheet_rows
 
+_TOO_LARGE = "it does not fit in the memory that this process may use. Split it"
 # A table may begin with a title such as "[Draft] plans", or a column named "[id]".
 _JSON_START = re.compile(r"""(\s*+(#|//).*+)*+\s*+(\{\s*+(["'}]|$)|\[\s*+([\[\]{"]|$))""")
 _JSON_LINE = re.compile(r'(?m)^\s?\{"[^"]')
 _ZIP, _OLD_EXCEL, _PARQUET, _GZIP = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"\x1f\x8b"
+
+
+def read_bytes(path: Source) -> bytes:
+    try:
+        return standard_input().read() if path == "-" else Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except MemoryError:
+        raise InputError(f"Cannot read {path}: {_TOO_LARGE}.") from None
+
+
+def standard_input() -> BinaryIO:
+    # Avoid sys.stdin: a thread that waits on it would still hold its lock when Python exits.
+    return open(sys.stdin.fileno(), "rb", closefd=False)
+
+
+@contextmanager
+def reading(name: object) -> Iterator[None]:
+    try:
+        yield
+    except Unreadable as error:
+        raise InputError(f"Cannot read {name}: {error}.") from error
+    except MemoryError:
+        raise InputError(f"Cannot read {name}: {_TOO_LARGE}.") from None
+
+
+def likeness_for(chosen: Fields) -> Likeness:
+    """Return the function that scores rows. A known layout scores above matching field names."""
+    return lambda fields: KNOWN_LAYOUT if has_layout(fields) else chosen.likeness(fields)
+
+
+def rows_of(content: bytes, chosen: Fields) -> list[Row]:
+    rows = unpacked(read_rows(content, likeness_for(chosen)))
+    if not rows:
+        raise Unreadable("it has no rows")
+    if all(row.problem for row in rows):
+        raise Unreadable(f"no row is readable. At {rows[0].place}: {rows[0].problem}".rstrip("."))
+    return rows
 
 
 def read_rows(content: bytes, likeness: Likeness) -> list[Row]:

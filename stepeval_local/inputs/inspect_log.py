@@ -13,8 +13,7 @@ from zipfile import ZipFile
 from stepeval_local._util import dotted
 from stepeval_local._util.terminal import one_line
 from stepeval_local.inputs.json_records import json_row
-from stepeval_local.inputs.messages import Reply, objects_in
-from stepeval_local.inputs.replies import replies_in, request_failed
+from stepeval_local.inputs.replies import Reply, objects_in, replies_in, request_failed
 from stepeval_local.inputs.rows import Row, Unreadable, limited
 
 _HEADERS = frozenset({"header.json", "_journal/start.json"})

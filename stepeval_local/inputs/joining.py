@@ -10,8 +10,8 @@ from stepeval_local._util import dotted
 from stepeval_local._util.terminal import one_line
 from stepeval_local.inputs.cases import Entry, RowReader, entries_in
 from stepeval_local.inputs.fields import FieldFinder, Fields
+from stepeval_local.inputs.formats import read_bytes, reading, rows_of
 from stepeval_local.inputs.rows import Row, Unreadable, limited
-from stepeval_local.inputs.sources import read_bytes, reading, rows_of
 
 _PROBED_ROWS = 20
 

@@ -10,15 +10,17 @@ from typing import Any
 from stepeval_local._util import dotted
 from stepeval_local.inputs.inspect_log import inspect_replies
 from stepeval_local.inputs.lm_eval import is_lm_eval_sample, once_each
-from stepeval_local.inputs.messages import (
+from stepeval_local.inputs.replies import (
     Reply,
     answer_in,
     as_text,
+    first_of,
     last_turn,
     objects_in,
     question_in,
+    replies_in,
+    request_failed,
 )
-from stepeval_local.inputs.replies import first_of, replies_in, request_failed
 from stepeval_local.inputs.rows import Row
 
 Written = Mapping[str, Any]

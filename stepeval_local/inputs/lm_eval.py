@@ -6,7 +6,7 @@ from dataclasses import replace
 from math import ceil, gcd
 from typing import Any
 
-from stepeval_local.inputs.messages import Reply
+from stepeval_local.inputs.replies import Reply
 from stepeval_local.inputs.rows import Row
 
 _NOT_GENERATED = "The sample holds log-likelihoods, not a plan. Use a `generate_until` task."

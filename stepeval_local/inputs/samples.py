@@ -8,11 +8,9 @@ from itertools import islice
 from typing import Any
 
 from stepeval_local._util import dotted
-from stepeval_local.inputs.messages import Reply, as_text, is_chat
-from stepeval_local.inputs.replies import is_choice, replies_in
+from stepeval_local.inputs.replies import Reply, as_text, is_chat, is_choice, replies_in
 from stepeval_local.inputs.rows import Row, require_few_rows
-from stepeval_local.inputs.steps.embedded import data_in
-from stepeval_local.inputs.steps.values import read_reply, read_steps
+from stepeval_local.inputs.steps.values import data_in, read_reply, read_steps
 
 # A list under one of these names holds samples, whatever they look like.
 _SAMPLE_LISTS = ("completions", "responses", "generations", "samples", "replies", "rollouts")

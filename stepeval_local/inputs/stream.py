@@ -10,6 +10,7 @@ from stepeval_local._util.units import MIB, size_text
 from stepeval_local.inputs.cases import Entry
 from stepeval_local.inputs.dataset import Dataset, entries_of, load_dataset
 from stepeval_local.inputs.fields import Fields
+from stepeval_local.inputs.formats import likeness_for, reading, standard_input
 from stepeval_local.inputs.json_rows import document_rows, holds_data, line_row
 from stepeval_local.inputs.layouts import unpacked
 from stepeval_local.inputs.lm_eval import is_lm_eval_sample
@@ -20,7 +21,6 @@ from stepeval_local.inputs.rows import (
     Unreadable,
     require_few_lines,
 )
-from stepeval_local.inputs.sources import likeness_for, reading, standard_input
 from stepeval_local.protocol.case import AnyCase, BadCase
 
 

@@ -112,7 +112,7 @@ class ModelSource:
     def write(self, paths: dict[str, Path], prompt: Prompt | None, conversion: Conversion) -> None:
         # Imported here, so that judging with a cached model does not pay for them.
         from stepeval_local.conversion.checkpoint import open_checkpoint
-        from stepeval_local.conversion.streaming import write_ggufs
+        from stepeval_local.conversion.writing import write_ggufs
         from stepeval_local.models.hub import HubRepository
 
         hub = HubRepository(self._text)
@@ -196,7 +196,7 @@ def _approve(
     downloads: dict[Path, int],
 ) -> None:
     """Refuse a conversion that lacks memory or disk. Otherwise, log its size and duration."""
-    from stepeval_local.calibration.cost import require_memory, rough_minutes
+    from stepeval_local.calibration.calibrate import require_memory, rough_minutes
     from stepeval_local.conversion.quants import file_size, sized
 
     prompt, model = _prompt_for(checkpoint, given), checkpoint.architecture

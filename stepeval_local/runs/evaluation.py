@@ -1,23 +1,33 @@
-"""One judge working through the rows that wait, in all runs of a study at once."""
+"""One judge working through the rows that are waiting: those of a study's runs, or of a stream."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, closing
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from itertools import chain
+from queue import Queue
 from typing import Protocol
 
+from stepeval_local._util.defaults import READ_AHEAD
 from stepeval_local._util.errors import StepEvalError
 from stepeval_local._util.progress import Glimpse, progress
+from stepeval_local._util.terminal import log
 from stepeval_local._util.units import MIB
+from stepeval_local._util.waiting import next_from, result_of
 from stepeval_local.engine.request import Activity
 from stepeval_local.judge.options import JudgeOptions
 from stepeval_local.protocol.answer import reasoning_so_far
-from stepeval_local.protocol.case import AnyCase, CaseKey, case_key
-from stepeval_local.records.result import JudgeInfo, Result, in_order
+from stepeval_local.protocol.case import AnyCase, CaseKey, case_key, goal_key
+from stepeval_local.records.result import CaseError, JudgeInfo, Result, in_order
+from stepeval_local.records.run_spec import RunSpec
 from stepeval_local.runs.active import ActiveRun
 from stepeval_local.runs.deadline import Deadline
+from stepeval_local.runs.run import Run
 from stepeval_local.runs.selection import Row
+from stepeval_local.runs.summary import Summary
 
 
 class Evaluator(Protocol):
@@ -126,3 +136,48 @@ def glimpse_of(ask: Callable[[], Activity], is_alone: bool) -> Glimpse:
     if is_alone:
         return Glimpse(0, "Writing" if now.text else "Reading the case", reasoning_so_far(now.text))
     return Glimpse(now.under_way)
+
+
+def judge_stream(
+    cases: Iterable[AnyCase],
+    options: JudgeOptions,
+    started: str,
+    on_result: Callable[[Result], object],
+) -> Run:
+    """A stream may never end, so its run keeps a summary and no results."""
+    from stepeval_local.judge.judge import Judge
+
+    spec, tally = RunSpec(name="stdin", started=started), []
+    with Judge(**vars(options)) as judge:
+        log.info("Judge: %s on %s.", judge.info, judge.info.device)
+        for row, result in enumerate(_as_they_come(judge.submit_each(cases)), 1):
+            on_result(replace(result, run=spec.at(row)))
+            tally.append(_only_what_counts(result))
+    return Run(spec.name, spec, judge.info, {}, frozenset(), Summary.of(tally, tally))
+
+
+def _only_what_counts(result: Result) -> Result:
+    """A result that gives the same summary, and holds none of the text."""
+    return Result(
+        id=None,
+        verdict=result.verdict,
+        error=result.error and CaseError(result.error.kind, ""),
+        goal=str(hash(goal_key(result))),
+        reference_steps=None,
+        candidate_steps=None,
+        usage=result.usage,
+        judge=result.judge,
+    )
+
+
+def _as_they_come(futures: Iterable[Future[Result]]) -> Iterator[Result]:
+    """Yield results in order. A thread does the reading, so no answer waits for more input."""
+    started: Queue[Future[Result] | None] = Queue(READ_AHEAD)
+
+    def read() -> None:
+        for future in futures:
+            started.put(future)
+        started.put(None)
+
+    threading.Thread(target=read, name="stepeval-input", daemon=True).start()
+    yield from map(result_of, iter(lambda: next_from(started), None))

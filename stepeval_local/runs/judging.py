@@ -24,13 +24,12 @@ from stepeval_local.records.result import JudgeInfo, Result
 from stepeval_local.runs.active import ActiveRun
 from stepeval_local.runs.deadline import Deadline
 from stepeval_local.runs.dry_run import DryRun
-from stepeval_local.runs.evaluation import evaluate, open_evaluator
+from stepeval_local.runs.evaluation import evaluate, judge_stream, open_evaluator
 from stepeval_local.runs.naming import Input, Output, path_from, require_own_file, run_names
 from stepeval_local.runs.results_file import ResultsFile, locked
 from stepeval_local.runs.resuming import answers_beside
 from stepeval_local.runs.selection import Selection, Shard, select
 from stepeval_local.runs.speeds import known_speed, remember_speed
-from stepeval_local.runs.stream import judge_stream
 from stepeval_local.runs.study import Study
 
 

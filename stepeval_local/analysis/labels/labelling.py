@@ -23,8 +23,7 @@ from stepeval_local.analysis.labels.sheet import (
     likeness_to_labels,
 )
 from stepeval_local.analysis.labels.words import is_no_label
-from stepeval_local.inputs.formats import decode
-from stepeval_local.inputs.sources import read_bytes, reading
+from stepeval_local.inputs.formats import decode, read_bytes, reading
 from stepeval_local.inputs.table_rows import delimited_rows, find_csv_header
 from stepeval_local.protocol.case import Case
 from stepeval_local.protocol.prompt import numbered

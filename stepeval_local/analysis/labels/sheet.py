@@ -13,9 +13,8 @@ from stepeval_local._util.errors import InputError
 from stepeval_local._util.files import Source
 from stepeval_local._util.terminal import one_line, spreadsheet_cell
 from stepeval_local.analysis.groups import as_text
-from stepeval_local.inputs.formats import read_rows
+from stepeval_local.inputs.formats import read_bytes, read_rows, reading
 from stepeval_local.inputs.rows import Likeness, Row, Unreadable
-from stepeval_local.inputs.sources import read_bytes, reading
 from stepeval_local.protocol.case import case_key
 from stepeval_local.records.result import Result
 from stepeval_local.runs.run import RowKey, Run

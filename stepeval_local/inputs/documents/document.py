@@ -9,9 +9,8 @@ from stepeval_local._util.errors import InputError
 from stepeval_local._util.files import Source
 from stepeval_local._util.units import MIB, size_text
 from stepeval_local.inputs.documents.word.appearance import Appearance
-from stepeval_local.inputs.formats import decode
+from stepeval_local.inputs.formats import decode, read_bytes, reading
 from stepeval_local.inputs.rows import Unreadable
-from stepeval_local.inputs.sources import read_bytes, reading
 
 MARKDOWN_AND_WORD = (".md", ".markdown", ".mdown", ".docx")
 MAX_TEXT_BYTES = 16 * MIB

@@ -1,13 +1,15 @@
 """Reads a field's value as steps, whether it is a list, JSON or free text."""
 
+import ast
 import json
 import re
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from textwrap import dedent
 from typing import Any
 
 from stepeval_local._util.errors import InputError
-from stepeval_local.inputs.steps.embedded import BrokenLiteral, literal_in, lone_fence
 from stepeval_local.inputs.steps.framing import Steps, listed, unframed
 from stepeval_local.inputs.steps.headings import Role, names_the_procedure, role_of
 from stepeval_local.inputs.steps.markers import marker_of, without_markers
@@ -22,6 +24,13 @@ _PROSE = ("", "text", "txt", "plaintext", "plain", *_MARKDOWN)
 _MAY_BE_MARKED = re.compile(r"(?i)\s*(?:step|[^a-z\s])")  # A quick test that most lists fail.
 _SECOND_ITEM = re.compile(r"2[.):]|\n[-*\u2022] |[<\[◁]/|<\||^\s*[\[{`]")
 _NEXT_COMMAND = re.compile(r"(?<![\\|&,])\n(?=[^\s)}\]])")
+_QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\"""")
+_PYTHON_LIST = re.compile(rf"[\[(]\s*+(?:(?:{_QUOTED.pattern})\s*+,?\s*+)*+[\])]")
+_LITERAL_START = re.compile(r"""\[\s*["'\u201c\u2018{]|\{\s*["']""")
+_LONE_FENCE = re.compile(
+    r"(?P<before>[^\n`]*+)\s*+```(?P<language>[\w+#-]*+)[ \t]*+\n"
+    r"(?P<content>(?s:.*?))(?:```\s*+(?P<after>[^\n`]*+))?"
+)
 
 
 def parse_steps(procedure: str | Sequence[str]) -> list[str]:
@@ -193,3 +202,51 @@ def _refuse_file_name(text: str) -> None:
     is_path = FILE_ENDING.search(name) and (not more or "/" in first or "\\" in first)
     if is_path or (first.startswith(("http://", "https://")) and not more):
         raise ValueError("is the name of a file, not a procedure. Replace it with the file's text")
+
+
+class BrokenLiteral(ValueError):
+    """The text starts like a list or an object, but cannot be parsed as one."""
+
+
+def lone_fence(text: str) -> dict[str, str] | None:
+    """Return the parts of a text that is one code fence, with at most a line before and after."""
+    found = _LONE_FENCE.fullmatch(text) if "```" in text else None
+    if found and ("```" not in found["content"] or found["language"] in ("markdown", "md")):
+        return found.groupdict("")
+    return None
+
+
+def literal_in(
+    text: str, decimal: Callable[[str], Any] = float
+) -> list[Any] | dict[str, Any] | None:
+    text = text.strip()
+    if not text.startswith(("[", "{", "(")):
+        return None
+    with suppress(ValueError, RecursionError):
+        literal: list[Any] | dict[str, Any] = json.loads(
+            text, object_pairs_hook=_every_pair, parse_float=decimal
+        )
+        return literal
+    with warnings.catch_warnings(action="ignore"), suppress(ValueError, SyntaxError):
+        if _PYTHON_LIST.fullmatch(text):
+            # Parse each item alone: numpy prints no commas, so Python would join them into one.
+            return [ast.literal_eval(item) for item in _QUOTED.findall(text)]
+    if _LITERAL_START.match(text):
+        raise BrokenLiteral("starts like JSON or Python, but is not a whole list of quoted steps")
+    return None
+
+
+def data_in(reply: str) -> Any:
+    """Return the list or object in a reply, so that a dotted path can continue into it, or None."""
+    text = unframed(reply.replace("\r\n", "\n"))[0]
+    fenced = lone_fence(text)
+    with suppress(ValueError):
+        return literal_in(fenced["content"] if fenced else text)
+    return None
+
+
+def _every_pair(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        raise ValueError("a repeated key would lose a value")
+    return fields

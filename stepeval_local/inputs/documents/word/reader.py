@@ -11,8 +11,7 @@ from stepeval_local.inputs.documents.word.appearance import Appearance
 from stepeval_local.inputs.documents.word.body import BodyWriter
 from stepeval_local.inputs.documents.word.fingerprints import Fingerprints, digest_of
 from stepeval_local.inputs.documents.word.markup import W
-from stepeval_local.inputs.documents.word.numbering import Numbering
-from stepeval_local.inputs.documents.word.outline import Outline
+from stepeval_local.inputs.documents.word.outline import Numbering, Outline
 from stepeval_local.inputs.documents.word.package import Package
 from stepeval_local.inputs.documents.word.recorder import Recorder
 from stepeval_local.inputs.documents.word.styles import Styles
