@@ -52,12 +52,14 @@ def write_calibrated(
             place.notes.text = answered_text(draft, resources, place.notes.answers, place.save)
             place.save()
         threads = resources.threads or threads_for(draft.shape)
-        _round_again(checkpoint, place, place.notes.text, threads)
-        if _job(checkpoint, prompt) != place.notes.job:
-            raise StepEvalError(
-                f"The files of {checkpoint.name} changed while it was being calibrated. "
-                "Run the same command again once nothing is writing them."
-            )
+        try:
+            _round_again(checkpoint, place, place.notes.text, threads)
+        finally:  # A file that was being rewritten may also have caused an error.
+            if _job(checkpoint, prompt) != place.notes.job:
+                raise StepEvalError(
+                    f"The files of {checkpoint.name} changed while it was being calibrated. "
+                    "Run the same command again once nothing is writing them."
+                )
         seal_again(place.draft, checkpoint, draft.data_offset)
         place.deliver()
 
@@ -65,7 +67,7 @@ def write_calibrated(
 def _job(checkpoint: Checkpoint, prompt: Prompt) -> str:
     found = (path.stat() for path in checkpoint.files if path.exists())
     files = [(each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in found]
-    return ascii([__version__, checkpoint.name, checkpoint.revision, prompt.sha256, files])
+    return ascii([__version__, str(checkpoint.folder), checkpoint.revision, prompt.sha256, files])
 
 
 def _round_again(

@@ -58,5 +58,8 @@ class Inputs:
 
 
 def lasting_path(source: Source) -> Path | None:
+    """Give a file or folder one spelling. A link keeps its name, since its target may change."""
     path = Path(source)
-    return path.resolve() if source != "-" and (path.is_file() or path.is_dir()) else None
+    if source == "-" or not (path.is_file() or path.is_dir()):
+        return None
+    return path.resolve() if path.name in ("", "..") else path.parent.resolve() / path.name

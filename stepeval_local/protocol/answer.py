@@ -14,6 +14,7 @@ from stepeval_local.protocol.verdict import Failure
 # Matches up to the character that shows whether the list of failures is empty. It cannot match
 # inside a JSON string, where the key's closing quote would have a backslash before it.
 _VERDICT = re.compile(rb'"critical_failures"\s*:\s*\[\s*(\S)')
+_NOT_A_LIST = re.compile(rb'"critical_failures"\s*:\s*["{]')
 _REASONING = re.compile(r'"reasoning"\s*:\s*"((?:[^"\\]|\\[^u]|\\u[0-9a-fA-F]{4})*+)')
 
 
@@ -49,7 +50,9 @@ def assess(text: bytes, overrides: Iterable[tuple[range, bytes]], case: Case) ->
         before, written = text[: span.start], text[span.start : span.stop]
         # The vocabulary may have no valid token that reaches as far as the one that was refused.
         came_true = _first_in_list(before + wanted) == _first_in_list(text)
-        if not came_true and not keeps_verdict(before, wanted, written):
+        # Text or an object in place of the list may hold a failure, which must not become a pass.
+        is_lost = _NOT_A_LIST.search(before + wanted) and _first_in_list(text) == b"]"
+        if is_lost or not (came_true or keeps_verdict(before, wanted, written)):
             raise InvalidAnswer(
                 "The model gave no clear verdict: it began critical_failures with neither a "
                 "failure nor the end of the list."

@@ -145,9 +145,10 @@ def _open_runs(
             else None,
             started=(file and file.spec and file.spec.started) or now,
         )
+        named = selection._replace(spec=spec)
         if file:
-            require_own_file(file, spec, dataset)
-        runs.append(ActiveRun(dataset, selection._replace(spec=spec), file))
+            require_own_file(file, named, dataset)
+        runs.append(ActiveRun(dataset, named, file))
     return runs
 
 
@@ -197,7 +198,7 @@ class _Job:
     def _evaluate(
         self, ray: str | None, on_result: Callable[[Result], object], ordered: bool
     ) -> None:
-        from stepeval_local.runs.judge_choice import options_to_resume
+        from stepeval_local.runs.judge_choice import options_to_resume, warn_of_twin_judge
 
         earlier = self.earlier_judge
         options = options_to_resume(self.options, earlier) if earlier else self.options
@@ -205,6 +206,8 @@ class _Job:
         with open_evaluator(options, ray, held_cases) as judge:
             log.info("Judge: %s on %s.", judge.info, judge.info.device)
             self._restore(judge.info)
+            if self.output and self.output.is_folder:
+                warn_of_twin_judge(self.output.path, judge.info)
             self._begin()
             began = time.monotonic()
             try:

@@ -20,6 +20,7 @@ class Batch(NamedTuple):
     records: Sequence[Result]
     is_file: bool = False
     spec: RunSpec | None = None  # Given only for a finished run that has no rows.
+    files: Sequence[str] = ()  # The results files that hold the records.
 
 
 @dataclass
@@ -78,7 +79,7 @@ def _gather(batches: Iterable[Batch]) -> list[_Gathered]:
             runs[identity].records.append(record)
             runs[identity].shards.add(position.shard)
             # The second key also finds a row that is in both a sample and the whole run.
-            source = record.judge.identity, position.name, position.input, position.input_sha256
+            source = record.judge.identity, position.name, position.input_sha256 or position.input
             keys = (identity, position.row), (source, position.cases_sha256, position.row)
             for key in keys:
                 if key in seen:

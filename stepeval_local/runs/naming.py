@@ -14,9 +14,11 @@ from stepeval_local._util.errors import InputError
 from stepeval_local._util.files import Source
 from stepeval_local._util.units import counted
 from stepeval_local.inputs.dataset import Dataset
+from stepeval_local.inputs.request import lasting_path
 from stepeval_local.protocol.case import case_key
 from stepeval_local.records.run_spec import RunSpec
 from stepeval_local.runs.results_file import ResultsFile, files_of, spec_of_run_in
+from stepeval_local.runs.selection import Selection
 
 
 class Input(NamedTuple):
@@ -87,11 +89,12 @@ def path_from(folder: Path, target: Path | None) -> str | None:
     return target.as_posix()
 
 
-def require_own_file(file: ResultsFile, spec: RunSpec, dataset: Dataset) -> None:
+def require_own_file(file: ResultsFile, selection: Selection, dataset: Dataset) -> None:
     """Refuse a results file that holds another input's run."""
-    if (file.records or file.spec) and not _may_continue(file, spec, dataset):
+    spec = selection.spec
+    if (file.records or file.spec) and not _may_continue(file, selection, dataset):
         has_other_input = file.spec and file.spec.input != spec.input
-        owner = _input_of(file.spec, file.path) if file.spec and has_other_input else None
+        owner = _find(file.spec.input, file.path) if file.spec and has_other_input else None
         whose = f", that of {owner}" if owner else ""
         raise InputError(
             f"{file.path} belongs to another run{whose}: too few of its "
@@ -100,11 +103,14 @@ def require_own_file(file: ResultsFile, spec: RunSpec, dataset: Dataset) -> None
         )
 
 
-def _may_continue(file: ResultsFile, spec: RunSpec, dataset: Dataset) -> bool:
-    earlier = file.spec or RunSpec(name="")
-    paths, earlier_paths = ((each.input, each.reference) for each in (spec, earlier))
-    has_same_paths = spec.input is not None and paths == earlier_paths
-    is_unclaimed = _input_of(earlier, file.path) is None
+def _may_continue(file: ResultsFile, selection: Selection, dataset: Dataset) -> bool:
+    spec, earlier = selection.spec, file.spec or RunSpec(name="")
+    is_unclaimed = not _find(earlier.input, file.path)
+    # A gate's reference is often a temporary checkout, which is somewhere else each time.
+    has_same_reference = earlier.reference == spec.reference or not _find(
+        earlier.reference, file.path
+    )
+    has_same_paths = spec.input is not None and earlier.input == spec.input and has_same_reference
     judged = [record for record in file.records if not record.is_about_bad_case]
     if earlier.is_of_documents and spec.is_of_documents:
         # Every revision may have changed since then, so only the names can tell.
@@ -114,15 +120,18 @@ def _may_continue(file: ResultsFile, spec: RunSpec, dataset: Dataset) -> bool:
     if not judged:
         return has_same_paths or (is_unclaimed and not earlier.is_of_documents)
 
+    is_same_file = earlier.input_sha256 == spec.input_sha256 and (has_same_paths or is_unclaimed)
+    is_same_part = (earlier.shard, earlier.seed) == (spec.shard, spec.seed)
+    if is_same_file and is_same_part and judged[0].judge.version != __version__:
+        return True  # That release may have read every row differently.
     theirs, ours = set(map(case_key, judged)), set(map(case_key, dataset.cases))
-    if earlier.input_sha256 == spec.input_sha256 and (has_same_paths or is_unclaimed):
-        # Another release may have read every row differently. Other options may pick other plans.
+    if not any(case_key(row.case) in theirs for row in selection.rows.values()):
+        return False
+    if is_same_file:  # Other field options may have picked another generator's plans from it.
         plans, our_plans = ({key[2] for key in keys} for keys in (theirs, ours))
-        is_same_column = bool(theirs & ours) and _is_most(plans & our_plans, plans)
-        return is_same_column or judged[0].judge.version != __version__
-    if has_same_paths:
-        return bool(theirs & ours)
-    return _is_most(theirs & ours, theirs) or (is_unclaimed and _is_most(theirs & ours, ours))
+        return _is_most(plans & our_plans, plans)
+    shared = theirs & ours
+    return has_same_paths or _is_most(shared, theirs) or (is_unclaimed and _is_most(shared, ours))
 
 
 def _is_most(part: Sized, whole: Sized) -> bool:
@@ -131,6 +140,8 @@ def _is_most(part: Sized, whole: Sized) -> bool:
 
 def _own_names(inputs: Sequence[Input], folder: Output | None) -> list[str]:
     kept = [_earlier_name(each, folder) if folder else None for each in inputs]
+    # Identical files may both fit an older run. The first of them keeps it.
+    kept = [None if name in kept[:at] else name for at, name in enumerate(kept)]
     wanted = Counter(name or each.name for each, name in zip(inputs, kept, strict=True))
 
     def new_name(each: Input) -> str:
@@ -150,7 +161,7 @@ def _earlier_name(each: Input, folder: Output) -> str | None:
     """A run is known by its input's path, or by its content if that path is unknown or gone."""
     for name in each.possible_names:
         if earlier := spec_of_run_in(path := folder.file_for(name)):
-            owner = _input_of(earlier, path)
+            owner = _find(earlier.input, path)
             is_ours = (owner == each.path) if owner else (earlier.input_sha256 == each.sha256)
             if is_ours:
                 return name
@@ -159,10 +170,11 @@ def _earlier_name(each: Input, folder: Output) -> str | None:
 
 def _is_claimed(path: Path) -> bool:
     earlier = spec_of_run_in(path)
-    return bool(earlier and _input_of(earlier, path))
+    return bool(earlier and _find(earlier.input, path))
 
 
-def _input_of(spec: RunSpec, results_path: Path) -> Path | None:
-    """Find a run's input, if it is still where it was."""
-    path = results_path.parent / spec.input if spec.input else None
-    return path.resolve() if path and os.path.exists(path) else None  # noqa: PTH110 (never raises)
+def _find(recorded: str | None, results_path: Path) -> Path | None:
+    """Find an input that a results file names, if it is still where it was."""
+    with suppress(OSError):  # It may be in a folder that this user cannot read.
+        return lasting_path(results_path.parent / recorded) if recorded else None
+    return None

@@ -1,8 +1,10 @@
 """A run's results file, and the files beside it. At every moment they hold each finished record."""
 
+import json
 import os
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 
 import msgspec
@@ -44,12 +46,11 @@ class ResultsFile:
 
     def rewrite(self, spec: RunSpec, results: Iterable[Result]) -> None:
         """A run with no rows has no record to describe it, so its spec is kept beside the file."""
-        if spec.rows == 0:
-            self._replace(_spec_path(self.path), [msgspec.json.encode(spec)])
-        else:
-            with _writing(self.path):
-                _spec_path(self.path).unlink(missing_ok=True)
+        with _writing(self.path):
+            _spec_path(self.path).unlink(missing_ok=True)
         self._replace(self.path, map(_line, results))
+        if spec.rows == 0:
+            self._replace(_spec_path(self.path), [json.dumps(asdict(spec)).encode()])
 
     def rewrite_set_aside(self, results: Sequence[Result]) -> None:
         if self._old_set_aside or results != self.set_aside:
@@ -81,9 +82,11 @@ def spec_of_run_in(path: Path) -> RunSpec | None:
 
 
 def spec_of_empty_run(path: Path) -> RunSpec | None:
+    """A spec says nothing about a file that was emptied after it was written."""
     with suppress(OSError, ValueError):
-        if not path.stat().st_size:
-            return msgspec.json.decode(_spec_path(path).read_bytes(), type=RunSpec)
+        found, spec_path = path.stat(), _spec_path(path)
+        if not found.st_size and found.st_mtime_ns <= spec_path.stat().st_mtime_ns:
+            return msgspec.convert(json.loads(spec_path.read_bytes()), RunSpec)
     return None
 
 
@@ -101,9 +104,11 @@ def is_set_aside_file(path: Path, results_files: Container[Path]) -> bool:
     if not path.stem.endswith(SET_ASIDE_ENDING):
         return False
     first = first_result(path)
-    is_a_run_of_that_name = not first or (first.run and first.run.name == path.stem)
+    is_a_run_itself = not first or (
+        first.run and (first.run.started or first.run.name == path.stem)
+    )
     owner = path.with_name(path.stem.removesuffix(SET_ASIDE_ENDING) + path.suffix)
-    return owner in results_files and not is_a_run_of_that_name
+    return owner in results_files and not is_a_run_itself
 
 
 def _set_aside_path(path: Path) -> Path:

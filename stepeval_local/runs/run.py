@@ -30,6 +30,7 @@ class Run:
     rows: dict[int, Result]  # By the row's number in the input, in that order.
     rated_rows: frozenset[int]  # The VPR comes from these. An unfinished run may have none yet.
     summary: Summary
+    as_written: Sequence[Result] = ()  # The records in their files' order, which shows a kill.
     group: tuple[str, ...] = ()  # The values that a group's rows share. A whole run has none.
 
     @classmethod
@@ -40,7 +41,7 @@ class Run:
         sample = fair_sample(records, missing)
         rows = {row_of(record): record for record in sorted(records, key=row_of)}
         summary = Summary.of([*rows.values()], sample, missing, spec.unchanged or 0)
-        return cls(spec.name, spec, judge, rows, frozenset(map(row_of, sample)), summary)
+        return cls(spec.name, spec, judge, rows, frozenset(map(row_of, sample)), summary, records)
 
     @cached_property
     def id(self) -> str:
@@ -69,7 +70,13 @@ class Run:
         rated_rows = self.rated_rows.intersection(rows)
         summary = Summary.of([*rows.values()], (rows[n] for n in rows if n in rated_rows))
         return replace(
-            self, name=name, group=group, rows=rows, rated_rows=rated_rows, summary=summary
+            self,
+            name=name,
+            group=group,
+            rows=rows,
+            rated_rows=rated_rows,
+            summary=summary,
+            as_written=(),
         )
 
     def __repr__(self) -> str:

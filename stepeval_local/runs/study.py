@@ -34,7 +34,7 @@ class Study:
 
     @staticmethod
     def of(batches: Sequence[Batch]) -> "Study":
-        return Study(merge_runs(batches), files=[each.source for each in batches if each.is_file])
+        return Study(merge_runs(batches), files=[file for each in batches for file in each.files])
 
     @cached_property
     def results(self) -> list[Result]:
@@ -79,7 +79,7 @@ def read_batches(sources: Iterable[Records]) -> list[Batch]:
     named = {Path(each) for each in given if isinstance(each, str | os.PathLike)}
     for number, source in enumerate(given, 1):
         if isinstance(source, Study):
-            batches += (_batch_of(f"run {number}", run) for run in source.runs)
+            batches += (_batch_of(f"run {number}", run, source.files) for run in source.runs)
         elif not isinstance(source, str | os.PathLike):
             batches.append(Batch(f"run {number}", list(source)))
         elif source != "-" and Path(source).is_dir():
@@ -89,13 +89,14 @@ def read_batches(sources: Iterable[Records]) -> list[Batch]:
     return batches
 
 
-def _batch_of(source: str, run: Run) -> Batch:
-    return Batch(source, run.results, spec=run.spec if run.spec.rows == 0 else None)
+def _batch_of(source: str, run: Run, files: Sequence[str]) -> Batch:
+    spec = run.spec if run.spec.rows == 0 else None
+    return Batch(source, run.as_written or run.results, spec=spec, files=files)
 
 
 def _read_file(path: str) -> Batch:
     records = read_results(path)
-    return Batch(path, records, True, None if records else spec_of_empty_run(Path(path)))
+    return Batch(path, records, True, None if records else spec_of_empty_run(Path(path)), [path])
 
 
 def _results_files_in(folder: Path) -> list[str]:

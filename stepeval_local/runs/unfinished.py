@@ -89,7 +89,8 @@ def _stopped_by_itself(records: Sequence[Result], start: Sequence[Result]) -> bo
     rows = [row_of(result) for result in records if result.verdict]
     # A verdict that came from another run may lie anywhere in the order, and is no gap.
     has_no_gap = sum(map(_was_judged_here, records)) == sum(map(_was_judged_here, start))
-    return has_no_gap and rows == sorted(rows) and _goals_judged(start) >= _GOALS_AFTER_A_STOP
+    goals = _goals_judged([*filter(_was_judged_here, start)])
+    return has_no_gap and rows == sorted(rows) and goals >= _GOALS_AFTER_A_STOP
 
 
 def _was_judged_here(result: Result) -> bool:

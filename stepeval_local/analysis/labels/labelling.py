@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from stepeval_local._util.errors import InputError, StepEvalError
 from stepeval_local._util.files import Source, replacing, sole_writer
@@ -67,6 +67,8 @@ def label(
         sheet = _Sheet(path, study)
         keys = _fill(sheet, study.runs, n, seed)
         _ask_for_labels(sheet, keys, ask)
+        if sheet.answers.keys() - sheet.labelled():
+            sheet.save_answers()
         return Labelling(len(keys), len(sheet.labelled().intersection(keys)))
 
 
@@ -94,11 +96,14 @@ class _Sheet:
         self._write(text)
 
     def answer(self, key: RowKey, answer: str) -> None:
-        """Earlier answers are restored if a spreadsheet has saved its older copy over them."""
         self.answers[key] = answer
+        self.save_answers(latest=key)
+
+    def save_answers(self, latest: RowKey | None = None) -> None:
+        """Earlier answers are restored if a spreadsheet has saved its older copy over them."""
         text, lines = self._read()
         for line in lines:
-            if line.key in self.answers and (line.key == key or not line.cell(_COLUMN)):
+            if line.key in self.answers and (line.key == latest or not line.cell(_COLUMN)):
                 text.set_cell(line.cells.place, _COLUMN, self.answers[line.key])
         listed = {line.key for line in lines}
         for lost in (each for each in self.answers if each not in listed):
@@ -191,6 +196,8 @@ def _ask_for_labels(sheet: _Sheet, keys: Sequence[RowKey], ask: Ask) -> None:
         result = sheet.result_at(keys[at])
         blind = Case(result.goal or "", result.reference_steps or [], result.candidate_steps or [])
         answer = ask(blind, at + 1, len(keys))
+        if answer not in get_args(Answer):
+            raise InputError(f"ask must return one of {get_args(Answer)}, not {answer!r}.")
         if answer == "quit":
             return
         if answer == "back":

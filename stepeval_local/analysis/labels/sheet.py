@@ -20,6 +20,7 @@ from stepeval_local.records.result import Result
 from stepeval_local.runs.run import RowKey, Run
 
 _KEYS = ("row", "id", "run", "case")
+_ROW_NUMBER = re.compile("[0-9]{1,10}")
 
 
 @dataclass(frozen=True)
@@ -144,8 +145,8 @@ class _RunIndex:
         for rows_for in surest_first:
             for address in (each for each in addresses if each not in found):
                 if free := [row for row in rows_for(address) if row not in taken]:
-                    found[address] = free[0]
-                    taken.add(free[0])
+                    found[address] = _nearest(free, address)
+                    taken.add(found[address])
         return found
 
     def _line(self, cells: Row, address: _Address) -> Line:
@@ -170,7 +171,7 @@ class _RunIndex:
         return Line(cells, self.run, None, problem)
 
     def _at_row(self, address: _Address) -> list[int]:
-        is_number = re.fullmatch("[0-9]{1,10}", address.row)
+        is_number = _ROW_NUMBER.fullmatch(address.row)
         return [int(address.row)] if is_number and int(address.row) in self.run.rows else []
 
     def _in_place(self, address: _Address) -> list[int]:
@@ -196,6 +197,12 @@ class _RunIndex:
             for spelling in _spellings(as_text(result.id) or ""):
                 rows[spelling].append(row)
         return rows
+
+
+def _nearest(rows: Sequence[int], address: _Address) -> int:
+    """Rows move by a few places when others are inserted, and a twin may be another generator's."""
+    was = int(address.row) if _ROW_NUMBER.fullmatch(address.row) else 0
+    return min(rows, key=lambda row: abs(row - was))
 
 
 def _without_zero_decimals(text: str) -> str:
