@@ -32,7 +32,7 @@ from stepeval_local.native.cpu import CpuBackend
 from stepeval_local.protocol.prompt import Prompt
 from stepeval_local.runtime.fit import Resources
 
-_CORE_MINUTES_A_GIB = 16  # For each GiB of the converted file.
+_CORE_MINUTES_A_GIB = 17  # For each GiB of the converted file.
 _SERIAL_SHARE = 0.1
 
 

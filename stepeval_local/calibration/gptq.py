@@ -11,6 +11,7 @@ import numpy as np
 from gguf import GGMLQuantizationType as Type
 from scipy.linalg import blas, cholesky
 
+from stepeval_local._util.errors import StepEvalError
 from stepeval_local.calibration.grid import Bytes, Floats, Grid
 from stepeval_local.conversion.weights import Weight
 from stepeval_local.native.quantized import quantize
@@ -42,6 +43,11 @@ class Compensation:
         self._inputs, self._pool = inputs, pool
         damping = _OWN_DAMPING * others + _MEDIAN_DAMPING * np.median(others) + _SINK_DAMPING * sink
         self._importance = sink + others + damping + 1e-10  # An input column may be all zeros.
+        if not np.isfinite(self._importance).all():
+            raise StepEvalError(
+                "The model's activations overflow, so it cannot be calibrated. Its weights may be "
+                "damaged. To convert it as it is, pass --no-calibration."
+            )
         # Important columns are rounded first, while many others are left to compensate for them.
         self._order = np.argsort(self._importance, kind="stable")
 

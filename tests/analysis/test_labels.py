@@ -316,3 +316,14 @@ def test_a_case_with_no_label_is_asked_again_and_piped_words_are_not_keys():
     SHEET.write_text("row,label\n1,N/A\n2,fail\n3,unsure\n4,pass\n", encoding="utf-8")
     assert "labels for 3 of 4" in run(*command, input="y\n").stderr
     assert labels() == ["pass", "fail", "unsure", "pass"]
+
+
+def test_answers_that_a_spreadsheet_saved_over_are_restored_on_quitting():
+    label(run_of(*"ab"), output=SHEET)
+    older = SHEET.read_bytes()
+
+    def ask(case, number, cases):
+        SHEET.write_bytes(older)
+        return "pass" if number == 1 else "quit"
+
+    assert label(run_of(*"ab"), output=SHEET, ask=ask).labelled == 1

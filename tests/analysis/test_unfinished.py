@@ -10,7 +10,7 @@ from unittest.mock import Mock
 import pytest
 from support import JUDGE, ROOT, made_up, run, write_jsonl, write_results
 
-from stepeval_local import InputError, Result, compare, label, report, summarize
+from stepeval_local import InputError, Result, Study, compare, label, report, summarize
 from stepeval_local.engine.kv_cache import KVCache
 from stepeval_local.engine.lengths import AnswerLengths
 from stepeval_local.engine.scheduler import Scheduler
@@ -152,3 +152,9 @@ def test_records_in_no_known_order_give_a_rate_with_a_warning():
     summary = summarize([made_up("pass", row=1, rows=10)])
     assert (summary.vpr, summary.is_representative) == (1, False)
     assert "may not be typical" in str(summary)
+
+
+def test_reused_verdicts_alone_give_no_estimate_and_a_study_remembers_a_kill():
+    reused = [replace(each, run=replace(each.run, reused=True)) for each in stopped(20)]
+    assert report(reused).overall.vpr is None
+    assert report(Study.read(killed(20))).overall.vpr is None

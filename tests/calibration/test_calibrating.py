@@ -263,3 +263,12 @@ def test_a_draft_never_judges_and_a_checkpoint_that_changes_is_not_sealed(few_ca
     assert not list(Path("out").glob("*.gguf"))
     with pytest.raises(InputError, match="unfinished calibration"):
         Judge(next(Path("out").glob(".*.calibrating/draft")))
+
+
+def test_a_run_whose_calibrated_file_is_gone_is_refused_before_any_work(home):
+    gone = replace(JUDGE, calibrated=True)
+    write_results("out.jsonl", [made_up("pass", row=1, rows=1, judge=gone)])
+    shutil.copy("out.jsonl", "cases.jsonl")
+    with pytest.raises(InputError, match="the cache has no such file"):
+        judge_dataset("cases.jsonl", "out.jsonl", model=TINY)
+    assert not list(home.rglob("*.gguf"))

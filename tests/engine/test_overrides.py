@@ -99,3 +99,11 @@ def test_what_follows_the_json_is_neither_written_nor_counted(answer_to, before,
     done = answer_to(answer + after, {})
     assert (len(failures_in(done)), done.overrides) == (1, [])
     assert len(done.text) <= len(answer) + 2
+
+
+@pytest.mark.parametrize("wanted", [b' "', b' {"'])
+def test_text_or_an_object_in_place_of_the_list_never_becomes_a_pass(wanted):
+    override = range(len(START), len(START) + 1), wanted
+    with pytest.raises(InvalidAnswer):
+        assess(f"{START}[]}}".encode(), [override], CASE)
+    assert assess(f"{START}[{FAILURE}]}}".encode(), [override], CASE).critical_failures

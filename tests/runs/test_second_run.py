@@ -1,10 +1,20 @@
 """Judging again, into a folder that already holds runs."""
 
+import os
 import shutil
 from pathlib import Path
 
 import pytest
-from support import KNOWN, ROWS, assert_known_answers, json_of, read_jsonl, run, write_jsonl
+from support import (
+    KNOWN,
+    ROWS,
+    assert_known_answers,
+    json_of,
+    read_jsonl,
+    run,
+    unix_only,
+    write_jsonl,
+)
 
 from stepeval_local import InputError, compare, judge_dataset, label, report
 
@@ -114,9 +124,9 @@ def test_a_gate_with_nothing_changed_writes_its_own_file_and_no_other():
         "judge", "--reference", "revised", "--candidate", "revised", "-o", "revised.jsonl", status=2
     )
     assert len(read_jsonl("revised.jsonl")) == 1
-    Path("same/purge.sh").write_text("b")
-    run(*gate, "same", "-o", "same.jsonl", status=4)
-    Path("same.jsonl").write_text("")  # As after a run that was killed before its first record.
+    Path("approved").rename("checked-out-again")
+    judge_dataset(reference="checked-out-again", candidate="same", output="same.jsonl")
+    os.utime(".same.jsonl.run", (1, 1))  # As if a later run had died before its first record.
     run("report", "same.jsonl", "--fail-under", 1, status=2)
 
 
@@ -161,3 +171,26 @@ def test_parts_are_joined_only_if_they_share_no_row():
     for half in (0, 1):
         judge_dataset(write_jsonl(f"{half}.jsonl", records[half::2]), f"study/again-{half}.jsonl")
     assert report("study/again-0.jsonl", "study/again-1.jsonl").overall.is_complete
+
+
+def test_another_shard_does_not_take_over_a_file():
+    judge_dataset(write_jsonl("a.jsonl", ROWS), "study/", shard="1/2", max_tokens=2)
+    with pytest.raises(InputError, match="belongs to another"):
+        judge_dataset("a.jsonl", "study/", shard="2/2")
+
+
+def test_one_run_in_two_folders_is_not_counted_twice():
+    cases = write_jsonl("a.jsonl", ROWS[:1])
+    with pytest.raises(InputError, match="overlap"):
+        report(judge_dataset(cases, "x.jsonl"), judge_dataset(cases, "study/"))
+
+
+@unix_only
+def test_a_link_whose_target_changes_is_the_same_input_and_its_page_is_as_private():
+    for version, rows in enumerate([ROWS[:2], ROWS[1:3]]):
+        Path("plans.jsonl").unlink(missing_ok=True)
+        Path("plans.jsonl").symlink_to(write_input(f"cache/{version}", rows))
+        Path("plans.jsonl").chmod(0o600)
+        study = judge_dataset("plans.jsonl", "study/")
+    assert names(report("study")) == names(report(study, html="page.html")) == ["plans"]
+    assert Path("page.html").stat().st_mode & 0o777 == 0o600
