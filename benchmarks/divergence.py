@@ -33,7 +33,7 @@ _CAPACITY = Capacity(4096, 1, 4096)
 
 def held_out_text(file: ModelFile, count: int) -> CalibrationText:
     """Answer one case for each of `count` goals, cycling through the kinds of edit."""
-    cases = [goal[(number + 2) % len(goal)] for number, goal in enumerate(edited_cases()[:count])]
+    cases = [goal[number % len(goal)] for number, goal in enumerate(edited_cases()[:count])]
     with Judge(file.path, prompt=file.prompt, max_tokens=_LONGEST_ANSWER) as judge:
         traces = [future.result() for future in [*map(judge.trace, cases)]]
     with closing(Model(file.path)) as model:

@@ -55,7 +55,10 @@ def test_records_equal_a_local_runs_and_either_resumes_the_other(address):
     done = run("judge", cases, "-o", OUT, "--ray", address, status=3)
     assert "2 actors, each with 1 CPU and 0.9 GiB" in done.stderr
     assert "Resuming" in done.stderr
-    assert read_jsonl(OUT) == local
+    on_ray = read_jsonl(OUT)
+    for record in on_ray + local:
+        del record["run"]["started"]
+    assert on_ray == local
     assert (
         "does not fit" in run("judge", cases, "--ray", address, "--memory", 0.01, status=1).stderr
     )

@@ -93,8 +93,9 @@ def test_another_input_goes_on_with_a_file_only_if_most_cases_match():
     for rows in (ROWS[2:7], ROWS[:1]):
         with pytest.raises(InputError, match=r"belongs to another run, that of .*a\.jsonl"):
             judge_dataset(write_jsonl("b.jsonl", rows), "out.jsonl")
+    other_column = dict.fromkeys(["reference_field", "candidate_field"], "reference_steps")
     with pytest.raises(InputError, match="belongs to another"):
-        judge_dataset("a.jsonl", "out.jsonl", candidate_field="reference_steps")
+        judge_dataset("a.jsonl", "out.jsonl", **other_column)
     assert names(judge_dataset(write_jsonl("a2.jsonl", ROWS[1:5]), "out.jsonl")) == ["a2"]
 
 
