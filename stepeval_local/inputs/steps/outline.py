@@ -9,10 +9,12 @@ from stepeval_local.inputs.steps.blocks import BOLD, Block, ends_sentence, read_
 from stepeval_local.inputs.steps.framing import Steps, listed
 from stepeval_local.inputs.steps.headings import Role, names_the_procedure, role_of
 from stepeval_local.inputs.steps.inline import unfolded
-from stepeval_local.inputs.steps.markers import without_markers
+from stepeval_local.inputs.steps.markers import STEP, without_markers
 
-# An item with no digit near its start cannot have a second marker, as "1. Step 1: Mix" has.
-_BARE_ITEM = re.compile(r"(?m)^([0-9]+)\. ([A-Za-z][^0-9\n<]{8}[^\n<|`~]*+)(?<!\s)$")
+# A plain item holds no second marker, as "1. Step 1: Mix" does, and introduces nothing.
+_BARE_ITEM = re.compile(
+    rf"(?m)^([0-9]+)\. (?!(?i:{STEP})[ \xa0]*+#?[0-9])([A-Za-z][^\n<|`~]*+)(?<![\s:])$"
+)
 Items = list[Block]
 
 _LONGEST_LEAD_IN = 4  # The most blocks between a group's heading and its list.
